@@ -1,0 +1,111 @@
+//! The `muster` command line. Each command has a file with its `Args` and its `run`.
+
+mod sandbox;
+mod scheduler;
+mod validate;
+mod webhook;
+
+use std::error::Error;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+/// How a command ends. An error becomes one line on standard error and exit status 1.
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+/// A Kubernetes scheduler for batch work: whole gangs, in turn, on nodes that work.
+#[derive(Parser)]
+#[command(name = "muster", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The form of log lines. `RUST_LOG` sets their level.
+    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Schedule pods.
+    Scheduler(scheduler::Args),
+    /// Serve the admission webhook.
+    Webhook(webhook::Args),
+    /// Run a throwaway local cluster with Muster in it.
+    Sandbox(sandbox::Args),
+    /// Check a queues.yaml, or a ConfigMap that holds one.
+    Validate(validate::Args),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Where the cluster and Muster's own objects are.
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// The kubeconfig to use [default: $KUBECONFIG, else the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The namespace that Muster is installed in.
+    #[arg(long, default_value = "muster")]
+    pub namespace: String,
+    /// The ConfigMap that holds queues.yaml and settings.yaml.
+    #[arg(long, default_value = "muster", value_name = "NAME")]
+    pub config_map: String,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.log_format);
+    let outcome = match cli.command {
+        Command::Scheduler(args) => scheduler::run(args),
+        Command::Webhook(args) => webhook::run(args),
+        Command::Sandbox(args) => sandbox::run(args),
+        Command::Validate(args) => validate::run(args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start_logging(format: LogFormat) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,muster=info".into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
+    match format {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().init(),
+    }
+}
+
+/// Runs an asynchronous command, handing it a token that SIGINT, SIGTERM and SIGHUP cancel.
+pub fn run_until_signalled<F>(command: impl FnOnce(CancellationToken) -> F) -> Outcome
+where
+    F: Future<Output = Outcome>,
+{
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let stop = CancellationToken::new();
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let (mut signals, stop) = (signal(kind)?, stop.clone());
+            tokio::spawn(async move {
+                signals.recv().await;
+                stop.cancel();
+            });
+        }
+        command(stop).await
+    })
+}

@@ -1,0 +1,8 @@
+//! `muster sandbox`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> super::Outcome {
+    Err("this build has no sandbox command".into())
+}

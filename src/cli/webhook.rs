@@ -1,0 +1,8 @@
+//! `muster webhook`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> super::Outcome {
+    Err("this build has no webhook command".into())
+}

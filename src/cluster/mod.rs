@@ -1,0 +1,1 @@
+//! The only code that schedules through Kubernetes: watches, writes and the lease.

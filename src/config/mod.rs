@@ -1,0 +1,1 @@
+//! The two files of the ConfigMap: `queues.yaml` and `settings.yaml`.

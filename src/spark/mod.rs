@@ -1,0 +1,1 @@
+//! Sizes a Spark application's gang from Spark's own settings.

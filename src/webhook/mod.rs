@@ -1,0 +1,1 @@
+//! Admission: routes pods to Muster and refuses malformed settings.

@@ -1,0 +1,1 @@
+//! The webhook, its certificates and the admission policy.

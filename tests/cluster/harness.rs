@@ -1,0 +1,1 @@
+//! What every test needs to start and question a cluster.

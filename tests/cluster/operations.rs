@@ -1,0 +1,1 @@
+//! The scheduler as a service: install, probes, restart and failover.

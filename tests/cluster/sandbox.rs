@@ -1,0 +1,1 @@
+//! `muster sandbox` and its demo.
