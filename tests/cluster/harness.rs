@@ -1,1 +1,165 @@
-//! What every test needs to start and question a cluster.
+//! What every test needs to start and question a cluster. Helpers panic rather than return errors,
+//! except where a test may want to see a refusal.
+
+use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::time::Duration;
+
+use muster::sandbox::{ControlPlane, Identity, Options, Service, Tool, objects, wait_for};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+pub fn muster_binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_muster"))
+}
+
+/// Like `unwrap`, but prints the error as its user would see it.
+pub trait Must<T> {
+    fn must(self) -> T;
+}
+
+impl<T, E: Display> Must<T> for Result<T, E> {
+    #[track_caller]
+    fn must(self) -> T {
+        match self {
+            Ok(value) => value,
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// Repeats `check` until it passes, and returns its value.
+pub async fn eventually<T, E: Display>(what: &str, check: impl AsyncFnMut() -> Result<T, E>) -> T {
+    wait_for(what, check).await.must()
+}
+
+/// Repeats `check` for two seconds, and it must pass every time.
+pub async fn consistently<E: Display>(what: &str, mut check: impl AsyncFnMut() -> Result<(), E>) {
+    let end = Instant::now() + Duration::from_secs(2);
+    while Instant::now() < end {
+        sleep(Duration::from_millis(200)).await;
+        check().await.map_err(|complaint| format!("expected {what}: {complaint}")).must();
+    }
+}
+
+/// A condition as a check: `ensure(bound == 3, format!("{bound} are bound"))`.
+pub fn ensure(holds: bool, otherwise: impl Display) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise.to_string()) }
+}
+
+/// A control plane of this test's own.
+pub struct Cluster {
+    plane: ControlPlane,
+}
+
+impl Cluster {
+    /// etcd and the API server alone.
+    pub async fn start() -> Self {
+        Self::with(&Options::default()).await
+    }
+
+    /// With kube-controller-manager too.
+    pub async fn with_controllers() -> Self {
+        Self::with(&Options { controllers: true, ..Options::default() }).await
+    }
+
+    pub async fn with(options: &Options) -> Self {
+        Self { plane: ControlPlane::start(options).await.must() }
+    }
+
+    /// Creates an object as admin, and returns it as stored.
+    pub async fn create(&self, object: impl Into<Value>) -> Value {
+        objects::create(&self.client(), &object.into()).await.must()
+    }
+
+    /// Creates or updates an object as admin, and returns it as stored.
+    pub async fn apply(&self, object: impl Into<Value>) -> Value {
+        objects::apply(&self.client(), &object.into()).await.must()
+    }
+
+    pub async fn apply_yaml(&self, yaml: &str) {
+        for object in objects::from_yaml(yaml).must() {
+            self.apply(object).await;
+        }
+    }
+
+    /// A user with the rights of the `edit` role in `namespace`, which is created if need be.
+    pub async fn tenant(&self, name: &str, groups: &[&str], namespace: &str) -> Identity {
+        let client = self.client();
+        let namespaces = kube::Api::<k8s_openapi::api::core::v1::Namespace>::all(client);
+        if namespaces.get_opt(namespace).await.must().is_none() {
+            self.create_namespace(namespace, &[]).await.must();
+        }
+        let tenant = self.user(name, groups).await.must();
+        let rbac = "rbac.authorization.k8s.io";
+        // `edit` itself is empty until a controller fills it from these two.
+        for (role, verb) in
+            [("system:aggregate-to-view", "list"), ("system:aggregate-to-edit", "create")]
+        {
+            self.apply(json!({
+                "apiVersion": format!("{rbac}/v1"),
+                "kind": "RoleBinding",
+                "metadata": {"name": format!("{name}:{role}"), "namespace": namespace},
+                "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": role},
+                "subjects": [{"apiGroup": rbac, "kind": "User", "name": name}],
+            }))
+            .await;
+            let review = json!({
+                "apiVersion": "authorization.k8s.io/v1",
+                "kind": "SelfSubjectAccessReview",
+                "metadata": {},
+                "spec": {"resourceAttributes": {"namespace": namespace, "verb": verb, "resource": "pods"}},
+            });
+            eventually("the tenant's rights", async || {
+                let status = &objects::create(&tenant.client(), &review).await.must()["status"];
+                ensure(status["allowed"] == true, status)
+            })
+            .await;
+        }
+        tenant
+    }
+
+    /// Runs kubectl as admin, from the repository's root, and returns its standard output.
+    pub async fn kubectl(&self, args: &[&str]) -> String {
+        self.tool(Tool::Kubectl, self.admin(), args).await.must().0
+    }
+
+    /// Runs kubectl or helm, and returns its standard output and standard error.
+    pub async fn tool(
+        &self,
+        tool: Tool,
+        identity: &Identity,
+        args: &[&str],
+    ) -> muster::sandbox::Result<(String, String)> {
+        self.run(identity, &tool.path().await?, args).await
+    }
+
+    /// Starts a scheduler and waits until it is ready.
+    pub async fn start_scheduler(&self, identity: &Identity, args: &[&str]) -> Service {
+        let mut scheduler = Service::scheduler(self, muster_binary(), identity, args).must();
+        scheduler.ready().await.must();
+        scheduler
+    }
+
+    /// Starts a webhook and waits until it is ready.
+    pub async fn start_webhook(&self, identity: &Identity, args: &[&str]) -> Service {
+        let mut webhook = Service::webhook(self, muster_binary(), identity, args).must();
+        webhook.ready().await.must();
+        webhook
+    }
+}
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.plane
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut ControlPlane {
+        &mut self.plane
+    }
+}
