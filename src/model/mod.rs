@@ -1,10 +1,48 @@
 //! Compact types, parsed once from Kubernetes objects.
+//!
+//! [`wire`] holds the few fields of each kind that are decoded at all.
 
+mod constraints;
+mod gang;
+pub mod keys;
+mod labels;
+mod membership;
+mod node;
+mod pod;
+mod policy;
 mod quantity;
+mod record;
+mod requests;
 mod resources;
+mod shape;
+mod status;
+pub mod storage;
+mod time;
+mod volumes;
+pub mod wire;
 
+pub use constraints::{
+    Affinity, Effect, HostPort, NodeAffinity, NodeSelector, NodeSelectorTerm, PodAffinity,
+    PodAffinityTerm, PreferredNodes, PreferredPods, Spread, Taint, Toleration,
+};
+pub use gang::{
+    GangError, GangRequest, GangSize, GangSpec, GangStyle, MAX_GANG_MEMBERS, MAX_TASK_GROUPS,
+    TaskGroup, TimeoutPolicy,
+};
+pub use labels::{LabelSelector, Labels, Operator, Requirement};
+pub use membership::{AppKey, Membership, SparkRole, User};
+pub use node::{Namespace, Node};
+pub use pod::{Occupant, Owner, Pod, PodRef};
+pub use policy::{DisruptionBudget, PriorityClass, ResourceQuota};
 pub use quantity::{Quantity, QuantityError};
+pub use record::Record;
 pub use resources::{Amount, Quota, Resource, Resources};
+pub use shape::{NodeRules, Shape};
+pub use status::{Phase, Status, Unscheduled, WaitReason};
+pub use time::Time;
+pub use volumes::Volumes;
 
 /// A string that is cheap to clone.
 pub type Text = smol_str::SmolStr;
+/// An object's `metadata.uid`. Names are reused; these are not.
+pub type Uid = Text;

@@ -1,0 +1,138 @@
+//! What goes into the engine and what comes out.
+
+use std::sync::Arc;
+
+use crate::config::Config;
+use crate::model::storage::{StorageKind, StorageObject, StorageWrite};
+use crate::model::{
+    AppKey, DisruptionBudget, GangSpec, Labels, Namespace, Node, Occupant, Pod, PodRef,
+    PriorityClass, Record, ResourceQuota, Taint, Text, Uid, Unscheduled,
+};
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// An object was added or changed. Repeating one is harmless.
+    Changed(Object),
+    /// An object no longer exists. The key is a pod's uid, else `namespace/name` or the bare name.
+    /// Where its last state is known, a `Changed` with that state comes first.
+    Gone(Kind, Text),
+    /// A configuration that has passed validation.
+    Configured(Arc<Config>),
+    /// Every watch has caught up and this process holds the lease. Nothing is decided before.
+    Lead,
+    /// The answer to [`Action::Infer`] for this pod, or why there is none.
+    Inferred(Uid, Result<Inference, Text>),
+    /// The API server has definitely not carried out an action, and trying again at once would not
+    /// help. Success needs no event: the watch shows it.
+    Refused(Box<Action>, Refusal),
+}
+
+#[derive(Clone, Debug)]
+pub enum Object {
+    Pod(Pod),
+    Node(Node),
+    Namespace(Namespace),
+    ResourceQuota(ResourceQuota),
+    DisruptionBudget(DisruptionBudget),
+    PriorityClass(PriorityClass),
+    Storage(StorageObject),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Pod,
+    Node,
+    Namespace,
+    ResourceQuota,
+    DisruptionBudget,
+    PriorityClass,
+    Storage(StorageKind),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inference {
+    pub gang: GangSpec,
+    /// The application's executors leave their blocks with a shuffle service on their nodes.
+    pub uses_block_service: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub status: u16,
+    pub message: Text,
+}
+
+/// Every action can be repeated safely. Whoever carries one out retries until the outcome is known.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Bind(Binding),
+    CreatePlaceholder(Box<Placeholder>),
+    /// Delete with no grace period.
+    DeletePlaceholder(PodRef),
+    /// Set `DisruptionTarget`, then delete with the pod's own grace period.
+    Preempt { pod: PodRef, message: Text },
+    /// Set the phase of an unbound pod to `Failed`.
+    Fail { pod: PodRef, reason: &'static str, message: Text },
+    /// Set `PodScheduled=False` and record an event. A later one for the same pod replaces it, and
+    /// a `Bind` cancels it.
+    SetUnscheduled(PodRef, Unscheduled),
+    /// Patches of one node are carried out in order.
+    PatchNode(NodePatch),
+    Storage(StorageWrite),
+    /// Size this pod's gang from its owner or from Spark's settings.
+    Infer(PodRef),
+    /// Record a Kubernetes event. Under load these may be dropped.
+    Notify(Notice),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub pod: PodRef,
+    pub node: Text,
+    pub record: Record,
+    /// Ask autoscalers not to evict it: the application would go with it.
+    pub protect: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placeholder {
+    pub name: Text,
+    pub app: AppKey,
+    pub task_group: Text,
+    /// `None` for one that only shows autoscalers what is missing.
+    pub node: Option<Text>,
+    /// The member that it stands for.
+    pub member: Arc<Occupant>,
+    pub annotations: Labels,
+    pub owner: PodRef,
+    pub scheduler_name: Text,
+    pub priority_class: Text,
+    pub pull_secrets: Vec<Text>,
+    pub record: Record,
+    pub image: Text,
+}
+
+/// A value of `None` removes the key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePatch {
+    pub node: Text,
+    pub labels: Vec<(Text, Option<Text>)>,
+    pub annotations: Vec<(Text, Option<Text>)>,
+    pub add_taint: Option<Taint>,
+    /// The key of a taint.
+    pub remove_taint: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub subject: Subject,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    Pod(PodRef),
+    Node { name: Text, uid: Uid },
+}

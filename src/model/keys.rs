@@ -1,0 +1,27 @@
+//! The labels, annotations and taints that Muster reads and writes.
+
+pub const APP_ID: &str = "yunikorn.apache.org/app-id";
+pub const QUEUE: &str = "yunikorn.apache.org/queue";
+pub const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
+pub const TASK_GROUP_NAME: &str = "yunikorn.apache.org/task-group-name";
+pub const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
+pub const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
+pub const USER_INFO: &str = "yunikorn.apache.org/user.info";
+pub const LEGACY_APP_ID: &str = "applicationId";
+pub const LEGACY_QUEUE: &str = "queue";
+
+pub const SPARK_APP_ID: &str = "spark-app-selector";
+pub const SPARK_ROLE: &str = "spark-role";
+
+pub const SCHEDULE: &str = "muster.dev/schedule";
+pub const GANG: &str = "muster.dev/gang";
+pub const PLACEHOLDER: &str = "muster.dev/placeholder";
+/// What the scheduler decided for a pod: see [`Record`](super::Record).
+pub const RECORD: &str = "muster.dev/record";
+pub const EXCLUDED: &str = "muster.dev/excluded";
+/// The taint that keeps other schedulers off a node for the moment of a swap.
+pub const SWAP_FENCE: &str = "muster.dev/swap";
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

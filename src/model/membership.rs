@@ -1,0 +1,151 @@
+//! Which application, queue, user and task group one of Muster's pods belongs to.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::wire::{Metadata, PodSpec};
+use super::{GangRequest, Owner, Record, Text, keys};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct AppKey {
+    pub namespace: Text,
+    pub id: Text,
+}
+
+impl fmt::Display for AppKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.id)
+    }
+}
+
+/// A submitter, in the JSON of the `yunikorn.apache.org/user.info` annotation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct User {
+    #[serde(rename = "user")]
+    pub name: Text,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub groups: Vec<Text>,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// The user of a pod that no webhook has seen.
+impl Default for User {
+    fn default() -> Self {
+        Self { name: Text::new_static("nobody"), groups: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SparkRole {
+    Driver,
+    Executor,
+}
+
+impl SparkRole {
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        match metadata.labels.get(keys::SPARK_ROLE)?.as_str() {
+            "driver" => Some(Self::Driver),
+            "executor" => Some(Self::Executor),
+            _ => None,
+        }
+    }
+
+    /// The task group of a Spark pod that names none. Spark Operator uses the same names.
+    pub fn task_group(self) -> Text {
+        Text::new_static(match self {
+            Self::Driver => "spark-driver",
+            Self::Executor => "spark-executor",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Membership {
+    pub app_id: Text,
+    /// The queue that the pod asks for. Placement rules have the last word.
+    pub queue: Option<Text>,
+    pub user: User,
+    pub task_group: Option<Text>,
+    pub gang: GangRequest,
+    pub spark_role: Option<SparkRole>,
+    pub controller: Option<Owner>,
+    pub placeholder: bool,
+    pub record: Option<Record>,
+    pub scheduler_name: Text,
+    pub priority: i32,
+    pub priority_class: Text,
+    pub pull_secrets: Vec<Text>,
+    /// False under `preemptionPolicy: Never`.
+    pub may_preempt: bool,
+    /// The pod's own `allow-preemption`, which overrides that of its priority class.
+    pub allow_preemption: Option<bool>,
+}
+
+impl Membership {
+    pub fn of(metadata: &Metadata, spec: &PodSpec) -> Self {
+        let annotation = |key| metadata.annotations.get(key);
+        let spark_role = SparkRole::of(metadata);
+        let gang = GangRequest::of(metadata);
+        let named_group = annotation(keys::TASK_GROUP_NAME).filter(|name| !name.is_empty());
+        Self {
+            app_id: Self::stated_app_id(metadata)
+                .cloned()
+                .unwrap_or_else(|| implied_app_id(metadata)),
+            queue: first_stated(metadata, keys::QUEUE, &[keys::LEGACY_QUEUE]).cloned(),
+            user: annotation(keys::USER_INFO)
+                .and_then(|json| serde_json::from_str(json).ok())
+                .unwrap_or_default(),
+            task_group: (named_group.cloned())
+                .or_else(|| spark_role.map(SparkRole::task_group))
+                .or_else(|| gang.implied_task_group()),
+            gang,
+            spark_role,
+            controller: metadata.controller().cloned(),
+            placeholder: metadata.labels.has(keys::PLACEHOLDER, "true"),
+            record: annotation(keys::RECORD).and_then(|json| Record::parse(json)),
+            scheduler_name: spec.scheduler_name.clone(),
+            priority: spec.priority,
+            priority_class: spec.priority_class_name.clone(),
+            pull_secrets: spec
+                .image_pull_secrets
+                .iter()
+                .map(|secret| secret.name.clone())
+                .collect(),
+            may_preempt: spec.preemption_policy != "Never",
+            allow_preemption: annotation(keys::ALLOW_PREEMPTION).and_then(|text| text.parse().ok()),
+        }
+    }
+
+    /// The application id that the pod's labels or annotations give, with YuniKorn's precedence.
+    pub fn stated_app_id(metadata: &Metadata) -> Option<&Text> {
+        first_stated(metadata, keys::APP_ID, &[keys::LEGACY_APP_ID, keys::SPARK_APP_ID])
+    }
+
+    /// The application id of the pods that a controller makes, where they state none. The uid
+    /// keeps a Job apart from an earlier one of the same name.
+    pub fn app_id_of_controller(owner: &Owner) -> Text {
+        unique_name(&owner.name, &owner.uid)
+    }
+}
+
+/// The label, then the annotation, then the older labels.
+fn first_stated<'a>(metadata: &'a Metadata, key: &str, older: &[&str]) -> Option<&'a Text> {
+    let older = older.iter().map(|key| metadata.labels.get(key));
+    let places = [metadata.labels.get(key), metadata.annotations.get(key)].into_iter().chain(older);
+    places.flatten().find(|value| !value.is_empty())
+}
+
+fn implied_app_id(metadata: &Metadata) -> Text {
+    metadata.controller().map_or_else(
+        || unique_name(&metadata.name, &metadata.uid),
+        Membership::app_id_of_controller,
+    )
+}
+
+fn unique_name(name: &str, uid: &str) -> Text {
+    smol_str::format_smolstr!("{name}-{}", uid.split('-').next().unwrap_or_default())
+}

@@ -1,0 +1,87 @@
+//! Nodes and namespaces.
+
+use super::{Effect, Labels, Resources, Taint, Text, Time, Uid, keys, wire};
+
+pub(super) const SUPPLEMENTAL_GROUPS_POLICY: &str = "SupplementalGroupsPolicy";
+
+/// Taints by which autoscalers and clouds announce that a node is about to go.
+const LEAVING_TAINTS: [&str; 12] = [
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "ToBeDeletedByClusterAutoscaler",
+    "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/rebalance-recommendation",
+    "aws-node-termination-handler/scheduled-maintenance",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "remediator.aks.microsoft.com/unschedulable",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub name: Text,
+    pub uid: Uid,
+    pub created: Time,
+    pub labels: Labels,
+    /// Only Muster's own, and those that keep autoscalers from removing the node.
+    pub annotations: Labels,
+    /// Without the swap fence, which is meant for other schedulers.
+    pub taints: Vec<Taint>,
+    pub fenced: bool,
+    pub cordoned: bool,
+    /// Marked for interruption or removal.
+    pub leaving: bool,
+    pub allocatable: Resources,
+    /// What its kubelet says that it supports.
+    pub features: Vec<Text>,
+}
+
+impl Node {
+    pub fn swap_fence() -> Taint {
+        Taint { key: keys::SWAP_FENCE.into(), value: Text::default(), effect: Effect::NoSchedule }
+    }
+}
+
+impl From<wire::Node> for Node {
+    fn from(wire::Object { metadata, spec, status }: wire::Node) -> Self {
+        let (fence, taints): (Vec<_>, Vec<_>) =
+            spec.taints.into_iter().partition(|taint| taint.key == keys::SWAP_FENCE);
+        let mut features = status.declared_features;
+        if status.features.supplemental_groups_policy {
+            features.push(SUPPLEMENTAL_GROUPS_POLICY.into());
+        }
+        Self {
+            name: metadata.name,
+            uid: metadata.uid,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            labels: metadata.labels,
+            annotations: metadata.annotations.filtered(|key| {
+                key.starts_with("muster.dev/")
+                    || [keys::DO_NOT_DISRUPT, keys::SCALE_DOWN_DISABLED].contains(&key)
+            }),
+            fenced: !fence.is_empty(),
+            cordoned: spec.unschedulable,
+            leaving: metadata.deletion_timestamp.is_some()
+                || taints.iter().any(|taint| LEAVING_TAINTS.contains(&taint.key.as_str())),
+            taints,
+            allocatable: status.allocatable.amounts(),
+            features,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub name: Text,
+    pub labels: Labels,
+    pub annotations: Labels,
+}
+
+impl From<wire::Named> for Namespace {
+    fn from(wire::Object { metadata, .. }: wire::Named) -> Self {
+        Self { name: metadata.name, labels: metadata.labels, annotations: metadata.annotations }
+    }
+}

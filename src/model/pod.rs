@@ -1,0 +1,107 @@
+//! A pod, cut down to what scheduling needs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Labels, Membership, Shape, Status, Text, Time, Uid, Volumes, wire};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct PodRef {
+    pub namespace: Text,
+    pub name: Text,
+    pub uid: Uid,
+}
+
+impl fmt::Display for PodRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub kind: Text,
+    pub name: Text,
+    pub uid: Uid,
+    pub controller: bool,
+}
+
+/// What placement rules see of something that takes room: a pod, or a member that is yet to come.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Occupant {
+    /// Empty for a member that is yet to come.
+    pub uid: Uid,
+    pub namespace: Text,
+    pub labels: Labels,
+    pub shape: Arc<Shape>,
+    pub volumes: Option<Arc<Volumes>>,
+    /// Its deletion has been asked for. It takes room until it is gone.
+    pub terminating: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: Text,
+    pub occupant: Arc<Occupant>,
+    pub created: Time,
+    /// Its resource version, which orders pods that were created in the same second.
+    pub version: u64,
+    pub node: Option<Text>,
+    pub gated: bool,
+    pub status: Status,
+    /// `None` for other schedulers' pods.
+    pub membership: Option<Box<Membership>>,
+}
+
+impl Pod {
+    /// `scheduler_names` are the names that Muster answers to.
+    pub fn new(pod: wire::Pod, scheduler_names: &[Text]) -> Self {
+        let wire::Object { metadata, spec, status } = pod;
+        let is_ours = scheduler_names.contains(&spec.scheduler_name);
+        Self {
+            membership: is_ours.then(|| Box::new(Membership::of(&metadata, &spec))),
+            occupant: Arc::new(Occupant {
+                shape: Arc::new(Shape::of(&metadata.labels, &spec, &status)),
+                volumes: Volumes::of(&metadata, &spec.volumes).map(Arc::new),
+                terminating: metadata.deletion_timestamp.is_some(),
+                uid: metadata.uid,
+                namespace: metadata.namespace,
+                labels: metadata.labels,
+            }),
+            name: metadata.name,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            version: metadata.resource_version.parse().unwrap_or_default(),
+            node: Some(spec.node_name).filter(|node| !node.is_empty()),
+            gated: !spec.scheduling_gates.is_empty(),
+            status: Status::from(&status),
+        }
+    }
+
+    pub fn uid(&self) -> &Uid {
+        &self.occupant.uid
+    }
+
+    pub fn namespace(&self) -> &Text {
+        &self.occupant.namespace
+    }
+
+    pub fn reference(&self) -> PodRef {
+        PodRef {
+            namespace: self.namespace().clone(),
+            name: self.name.clone(),
+            uid: self.uid().clone(),
+        }
+    }
+
+    /// Whether it is ready to be given a node.
+    pub fn awaits_node(&self) -> bool {
+        self.node.is_none() && !self.gated && !self.occupant.terminating && !self.status.has_ended()
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.membership.as_ref().is_some_and(|membership| membership.placeholder)
+    }
+}

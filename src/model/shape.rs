@@ -1,0 +1,124 @@
+//! The part of a pod's spec that decides where it may run.
+
+use super::{
+    Affinity, HostPort, Labels, NodeAffinity, PodAffinity, Resource, Resources, Spread, Taint,
+    Text, Toleration, requests, wire,
+};
+
+/// Pods that are alike to a scheduler share one of these.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// Includes the one pod that it counts as.
+    pub requests: Resources,
+    pub node_rules: NodeRules,
+    pub host_ports: Vec<HostPort>,
+    pub pod_affinity: PodAffinity,
+    pub pod_anti_affinity: PodAffinity,
+    pub spread: Vec<Spread>,
+    /// A field that holds a hard constraint which Muster cannot evaluate.
+    pub unsupported: Option<&'static str>,
+}
+
+/// The rules that depend on a node alone, not on what runs there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    pub selector: Labels,
+    pub affinity: NodeAffinity,
+    pub tolerations: Vec<Toleration>,
+    /// The operating systems that the pod names, in its spec and in its own label.
+    pub os: Vec<Text>,
+    /// What the node must list in [`Node::features`](super::Node::features).
+    pub features: Vec<Text>,
+}
+
+impl NodeRules {
+    pub fn tolerate(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+}
+
+impl Shape {
+    /// The shape of a pod. Its status matters once it has been resized in place.
+    pub fn of(labels: &Labels, spec: &wire::PodSpec, status: &wire::PodStatus) -> Self {
+        let long_running = spec.init_containers.iter().filter(|init| init.is_sidecar());
+        let ports = long_running.chain(&spec.containers).flat_map(|container| &container.ports);
+        let os = spec.os.iter().map(|os| &os.name).chain(labels.get("kubernetes.io/os"));
+        let mut shape = Self::new(
+            requests::of_pod(spec, status),
+            spec.node_selector.clone(),
+            spec.tolerations.clone(),
+            spec.affinity.clone().unwrap_or_default(),
+            spec.topology_spread_constraints.clone(),
+        );
+        shape.host_ports = ports.filter(|port| port.port > 0).cloned().collect();
+        shape.node_rules.os = os.cloned().collect();
+        shape.node_rules.features = needed_features(spec);
+        shape.unsupported = if !spec.resource_claims.is_empty() {
+            Some("spec.resourceClaims (dynamic resource allocation)")
+        } else {
+            spec.scheduling_group.map(|_| "spec.schedulingGroup (native pod groups)")
+        };
+        shape
+    }
+
+    /// The shape that a task group can describe.
+    pub fn new(
+        mut requests: Resources,
+        selector: Labels,
+        tolerations: Vec<Toleration>,
+        affinity: Affinity,
+        spread: Vec<Spread>,
+    ) -> Self {
+        requests.set(&Resource::Pods, 1);
+        Self {
+            requests,
+            node_rules: NodeRules {
+                selector,
+                affinity: affinity.node_affinity.unwrap_or_default(),
+                tolerations,
+                ..NodeRules::default()
+            },
+            pod_affinity: affinity.pod_affinity.unwrap_or_default(),
+            pod_anti_affinity: affinity.pod_anti_affinity.unwrap_or_default(),
+            spread,
+            ..Self::default()
+        }
+    }
+
+    /// The node and pod affinities, as a pod's spec has them.
+    pub fn affinity(&self) -> Affinity {
+        fn unless_empty<T: Clone + Default + PartialEq>(rules: &T) -> Option<T> {
+            (*rules != T::default()).then(|| rules.clone())
+        }
+        Affinity {
+            node_affinity: unless_empty(&self.node_rules.affinity),
+            pod_affinity: unless_empty(&self.pod_affinity),
+            pod_anti_affinity: unless_empty(&self.pod_anti_affinity),
+        }
+    }
+
+    /// Whether other pods can rule out a node that has room.
+    pub fn depends_on_neighbours(&self) -> bool {
+        !self.host_ports.is_empty()
+            || !self.pod_affinity.required.is_empty()
+            || !self.pod_anti_affinity.required.is_empty()
+            || self.spread.iter().any(Spread::is_hard)
+    }
+}
+
+fn needed_features(spec: &wire::PodSpec) -> Vec<Text> {
+    let containers = spec.init_containers.iter().chain(&spec.containers);
+    let mut rules = containers.flat_map(|container| &container.restart_policy_rules);
+    let needs = [
+        (
+            rules.any(|rule| rule.action == "RestartAllContainers"),
+            "RestartAllContainersOnContainerExits",
+        ),
+        (spec.host_network && spec.host_users == Some(false), "UserNamespacesHostNetworkSupport"),
+        (
+            spec.security_context.supplemental_groups_policy == "Strict",
+            super::node::SUPPLEMENTAL_GROUPS_POLICY,
+        ),
+    ];
+    needs.into_iter().filter(|(needed, _)| *needed).map(|(_, feature)| feature.into()).collect()
+}

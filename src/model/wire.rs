@@ -1,0 +1,214 @@
+//! The fields of Kubernetes objects that Muster decodes. The rest is skipped without allocating.
+
+use std::fmt;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+pub use super::status::{ContainerStatus, PodCondition, PodStatus};
+pub use super::volumes::Volume;
+use super::{
+    Affinity, HostPort, Labels, Owner, Quantity, Resource, Resources, Spread, Taint, Text, Time,
+    Toleration, Uid,
+};
+
+/// The layout that most kinds share.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Object<Spec: Default, Status: Default> {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+pub type Pod = Object<PodSpec, PodStatus>;
+pub type Node = Object<NodeSpec, NodeStatus>;
+/// Any object, for its metadata alone.
+pub type Named = Object<IgnoredAny, IgnoredAny>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: Text,
+    pub generate_name: Text,
+    pub namespace: Text,
+    pub uid: Uid,
+    pub resource_version: Text,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub owner_references: Vec<Owner>,
+}
+
+impl Metadata {
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub scheduler_name: Text,
+    pub node_name: Text,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub resources: Requirements,
+    pub overhead: ResourceList,
+    pub node_selector: Labels,
+    pub affinity: Option<Affinity>,
+    pub tolerations: Vec<Toleration>,
+    pub topology_spread_constraints: Vec<Spread>,
+    pub volumes: Vec<Volume>,
+    pub priority: i32,
+    pub priority_class_name: Text,
+    pub preemption_policy: Text,
+    pub image_pull_secrets: Vec<Name>,
+    pub os: Option<Name>,
+    pub host_network: bool,
+    pub host_users: Option<bool>,
+    pub security_context: SecurityContext,
+    pub scheduling_gates: Vec<Name>,
+    pub resource_claims: Vec<Name>,
+    pub scheduling_group: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Name {
+    pub name: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SecurityContext {
+    pub supplemental_groups_policy: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Text,
+    pub resources: Requirements,
+    pub ports: Vec<HostPort>,
+    pub restart_policy: Text,
+    pub restart_policy_rules: Vec<RestartRule>,
+}
+
+impl Container {
+    /// Whether this init container keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RestartRule {
+    pub action: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: ResourceList,
+    pub limits: ResourceList,
+}
+
+impl Requirements {
+    /// The requests as the API server would default them, which templates and files still need.
+    pub fn effective(&self) -> ResourceList {
+        let mut requests = self.requests.clone();
+        for (resource, limit) in &self.limits.0 {
+            requests.combine(resource.clone(), *limit, |request, _| request);
+        }
+        requests
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub allocatable: ResourceList,
+    pub declared_features: Vec<Text>,
+    pub features: NodeFeatures,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeFeatures {
+    pub supplemental_groups_policy: bool,
+}
+
+/// Quantities by resource, before rounding.
+#[derive(Clone, Debug, Default)]
+pub struct ResourceList(pub Vec<(Resource, Quantity)>);
+
+impl ResourceList {
+    pub fn get(&self, resource: &Resource) -> Option<Quantity> {
+        self.0.iter().find(|(known, _)| known == resource).map(|(_, quantity)| *quantity)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (resource, quantity) in &other.0 {
+            self.combine(resource.clone(), *quantity, |mine, theirs| mine + theirs);
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        for (resource, quantity) in &other.0 {
+            self.combine(resource.clone(), *quantity, Quantity::max);
+        }
+    }
+
+    /// Adds a resource, or settles between the quantity here and the new one.
+    pub fn combine(
+        &mut self,
+        resource: Resource,
+        quantity: Quantity,
+        settle: impl FnOnce(Quantity, Quantity) -> Quantity,
+    ) {
+        match self.0.iter_mut().find(|(known, _)| *known == resource) {
+            Some((_, mine)) => *mine = settle(*mine, quantity),
+            None => self.0.push((resource, quantity)),
+        }
+    }
+
+    pub fn amounts(&self) -> Resources {
+        self.0
+            .iter()
+            .map(|(resource, quantity)| (resource.clone(), resource.amount(*quantity)))
+            .collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for ResourceList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ResourceListVisitor)
+    }
+}
+
+struct ResourceListVisitor;
+
+impl<'de> Visitor<'de> for ResourceListVisitor {
+    type Value = ResourceList;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map from resource names to quantities")
+    }
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ResourceList, A::Error> {
+        let mut list = Vec::new();
+        while let Some((name, quantity)) = map.next_entry::<Text, Quantity>()? {
+            list.push((Resource::named(&name), quantity));
+        }
+        Ok(ResourceList(list))
+    }
+}
