@@ -1,1 +1,3 @@
 //! REST, metrics and the dashboard.
+
+pub mod probes;
