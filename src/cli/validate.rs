@@ -1,8 +1,75 @@
 //! `muster validate`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
-pub fn run(_: Args) -> super::Outcome {
-    Err("this build has no validate command".into())
+use crate::config::{Config, Found, MAX_FILE_BYTES, Order, QueueSpec};
+
+/// The most queues that are drawn.
+const SHOWN_QUEUES: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A queues.yaml, a settings.yaml, or a manifest with a ConfigMap that holds them; - reads
+    /// standard input.
+    file: PathBuf,
+}
+
+pub fn run(args: Args) -> super::Outcome {
+    let name = args.file.display().to_string();
+    let text = read(&args.file).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let mut report = String::new();
+    for found in Config::find_in(&name, &text)? {
+        for warning in &found.config.warnings {
+            eprintln!("warning: {warning}");
+        }
+        report += &describe(&found);
+    }
+    match io::stdout().write_all(report.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Reads just enough past the size limit for the parser to refuse the file.
+fn read(path: &Path) -> io::Result<String> {
+    let input: Box<dyn Read> =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    io::read_to_string(input.take(MAX_FILE_BYTES as u64 + 1))
+}
+
+fn describe(found: &Found) -> String {
+    let mut lines = Vec::new();
+    let mut verdict = match &found.config_map {
+        Some(name) => format!("ConfigMap {name} is valid: "),
+        None => "valid: ".into(),
+    };
+    if found.has_queues {
+        let count = found.config.queues.declared().count();
+        lines.extend(found.config.queues.declared().take(SHOWN_QUEUES).map(|queue| row(queue)));
+        if count > SHOWN_QUEUES {
+            lines.push(format!("... and {} more", count - SHOWN_QUEUES));
+        }
+        verdict += &format!("{count} {}", if count == 1 { "queue" } else { "queues" });
+    } else {
+        verdict += "settings only";
+    }
+    lines.push(verdict);
+    lines.join("\n") + "\n"
+}
+
+fn row(queue: &QueueSpec) -> String {
+    let indent = "  ".repeat(queue.path.matches('.').count());
+    let name = queue.path.rsplit('.').next().unwrap_or_default();
+    let facts = [
+        (!queue.guaranteed.is_empty()).then(|| format!("guaranteed {}", queue.guaranteed)),
+        (!queue.max.is_empty()).then(|| format!("max {}", queue.max)),
+        queue.max_applications.map(|count| format!("maxapplications {count}")),
+        (queue.leaf && queue.order == Order::Fair).then(|| "fair".into()),
+        (queue.order == Order::BestEffortFifo).then(|| "best-effort fifo".into()),
+    ];
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    let row = format!("{:<24}  {}", format!("{indent}{name}"), facts.join("; "));
+    row.trim_end().into()
 }

@@ -1,1 +1,77 @@
 //! The two files of the ConfigMap: `queues.yaml` and `settings.yaml`.
+//!
+//! A file is read into a tree whose nodes know their lines, then checked and turned into its final
+//! types in one pass, so that every message can point at its cause.
+
+mod manifest;
+mod problem;
+mod queues;
+mod settings;
+mod value;
+mod yaml;
+
+pub use manifest::Found;
+pub use problem::ConfigError;
+pub use queues::{
+    Holder, Limit, NodePolicy, NodeSort, Order, Placement, PreemptionPolicy, QueueSpec, Queues,
+    Rejection, Submission,
+};
+pub use settings::{
+    AdmissionSettings, ExclusionSettings, GangSettings, PlaceholderSettings, Settings,
+};
+pub use yaml::MAX_FILE_BYTES;
+
+use problem::{Problem, Warnings};
+use yaml::Node;
+
+/// The ConfigMap key of the queues.
+pub const QUEUES_KEY: &str = "queues.yaml";
+/// The ConfigMap key of the settings.
+pub const SETTINGS_KEY: &str = "settings.yaml";
+
+/// A checked configuration. The default gives each namespace an unlimited queue.
+#[derive(Debug, Default)]
+pub struct Config {
+    pub queues: Queues,
+    pub settings: Settings,
+    /// What was accepted but may not do what its author meant, one line each.
+    pub warnings: Vec<String>,
+}
+
+/// A file's text, and how messages refer to it.
+struct Source<'a> {
+    name: &'a str,
+    text: &'a str,
+    /// How far into the file called `name` the text starts.
+    lines_before: usize,
+}
+
+impl Config {
+    /// Reads the ConfigMap's two keys. One that is absent or empty takes its defaults.
+    pub fn parse(queues: Option<&str>, settings: Option<&str>) -> Result<Config, ConfigError> {
+        let source = |name, text| Source { name, text, lines_before: 0 };
+        Self::from_sources(
+            queues.map(|text| source(QUEUES_KEY, text)),
+            settings.map(|text| source(SETTINGS_KEY, text)),
+        )
+    }
+
+    fn from_sources(queues: Option<Source>, settings: Option<Source>) -> Result<Self, ConfigError> {
+        let mut warnings = Vec::new();
+        let queues = load(queues, Queues::read, &mut warnings)?;
+        let settings = load(settings, Settings::read, &mut warnings)?;
+        Ok(Self { queues, settings, warnings })
+    }
+}
+
+fn load<T: Default>(
+    source: Option<Source>,
+    read: fn(&Node, &mut Warnings) -> Result<T, Problem>,
+    all_warnings: &mut Vec<String>,
+) -> Result<T, ConfigError> {
+    let Some(source) = source else { return Ok(T::default()) };
+    let mut warnings = Warnings::default();
+    let value = yaml::document(source.text).and_then(|top| read(&top, &mut warnings));
+    all_warnings.extend(warnings.into_lines(&source));
+    value.map_err(|problem| problem.in_file(&source))
+}

@@ -1,0 +1,98 @@
+//! Finding configurations in a file: a bare `queues.yaml` or `settings.yaml`, or ConfigMaps.
+
+use super::problem::{Problem, Warnings, nearest, quoted};
+use super::yaml::{self, Node, Value};
+use super::{Config, ConfigError, QUEUES_KEY, SETTINGS_KEY, Source, settings};
+
+/// A configuration that a file holds.
+#[derive(Debug)]
+pub struct Found {
+    /// The quoted name of its ConfigMap, if it is in one.
+    pub config_map: Option<String>,
+    pub has_queues: bool,
+    pub config: Config,
+}
+
+impl Config {
+    /// Reads every configuration in the file called `name`. There is at least one.
+    pub fn find_in(name: &str, text: &str) -> Result<Vec<Found>, ConfigError> {
+        let file = Source { name, text, lines_before: 0 };
+        let documents = yaml::documents(text).map_err(|problem| problem.in_file(&file))?;
+        let any_has = |keys: &[&str]| {
+            documents.iter().any(|top| keys.iter().any(|key| top.get(key).is_some()))
+        };
+        if any_has(&["kind", "apiVersion"]) {
+            return from_objects(&documents, &file);
+        }
+        let has_queues = any_has(&["partitions"]) || !any_has(&settings::SECTIONS);
+        let (queues, settings) = if has_queues { (Some(file), None) } else { (None, Some(file)) };
+        let config = Self::from_sources(queues, settings)?;
+        Ok(vec![Found { config_map: None, has_queues, config }])
+    }
+}
+
+fn from_objects(documents: &[Node], file: &Source) -> Result<Vec<Found>, ConfigError> {
+    let objects = documents.iter().flat_map(|top| top.get("items").unwrap_or(top).items());
+    let mut found = Vec::new();
+    let mut slip = None;
+    for object in objects.filter(is_config_map) {
+        if data(&object, QUEUES_KEY).or(data(&object, SETTINGS_KEY)).is_some() {
+            found.push(from_config_map(&object, file)?);
+        } else {
+            slip = slip.or_else(|| misnamed_keys(&object).next());
+        }
+    }
+    if found.is_empty() {
+        let nothing = format!("no ConfigMap here has {QUEUES_KEY} or {SETTINGS_KEY} under data");
+        return Err(slip.unwrap_or(Problem::new(1, nothing)).in_file(file));
+    }
+    Ok(found)
+}
+
+/// The API server leaves the kind off the items of a typed list.
+fn is_config_map(object: &Node) -> bool {
+    object.get("kind").is_none_or(|kind| kind.text().is_ok_and(|kind| kind == "ConfigMap"))
+}
+
+fn data<'a>(config_map: &'a Node, key: &str) -> Option<&'a Node> {
+    config_map.get("data")?.get(key)
+}
+
+fn misnamed_keys(config_map: &Node) -> impl Iterator<Item = Problem> {
+    let entries = config_map.get("data").and_then(|data| data.entries().ok());
+    entries.into_iter().flatten().filter_map(|entry| {
+        let meant =
+            nearest(&entry.key, &[QUEUES_KEY, SETTINGS_KEY]).filter(|key| entry.key != *key)?;
+        Some(entry.problem(format!("{} is not read; did you mean {meant}?", quoted(&entry.key))))
+    })
+}
+
+fn from_config_map(object: &Node, file: &Source) -> Result<Found, ConfigError> {
+    let name = object.get("metadata").and_then(|metadata| metadata.get("name")?.text().ok());
+    let name = quoted(name.unwrap_or_default());
+    let keys = [QUEUES_KEY, SETTINGS_KEY];
+    let labels = keys.map(|key| format!("{}, {key} of ConfigMap {name}", file.name));
+    let [queues, settings] =
+        [0, 1].map(|at| data(object, keys[at]).map(|node| embedded(node, &labels[at], file)));
+    let has_queues = queues.is_some();
+    let mut config = Config::from_sources(queues.transpose()?, settings.transpose()?)?;
+    let mut warnings = Warnings::default();
+    misnamed_keys(object).for_each(|slip| warnings.add(slip));
+    config.warnings.extend(warnings.into_lines(file));
+    Ok(Found { config_map: Some(name), has_queues, config })
+}
+
+/// Messages give the file's own lines where the text is laid out in it, else the text's.
+fn embedded<'a>(
+    node: &'a Node,
+    label: &'a str,
+    file: &Source<'a>,
+) -> Result<Source<'a>, ConfigError> {
+    match &node.value {
+        Value::Scalar { text, literal_from_line: Some(line) } => {
+            Ok(Source { name: file.name, text, lines_before: line.saturating_sub(1) })
+        }
+        Value::Scalar { text, .. } => Ok(Source { name: label, text, lines_before: 0 }),
+        _ => Err(node.expected("text, which starts with a | after the colon").in_file(file)),
+    }
+}

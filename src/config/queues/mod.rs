@@ -1,0 +1,109 @@
+//! `queues.yaml`, in Apache YuniKorn's format.
+
+mod acl;
+mod annotations;
+mod filter;
+mod limits;
+mod partition;
+mod path;
+mod placement;
+mod properties;
+mod quota;
+mod rules;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use limits::{Holder, Limit};
+pub use partition::{NodePolicy, NodeSort};
+pub use placement::{Placement, Rejection, Submission};
+pub use spec::{Order, PreemptionPolicy, QueueSpec};
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::problem::{Problem, Warnings};
+use super::yaml;
+use crate::model::{Namespace, Resource};
+use rules::Rule;
+use tree::Tree;
+
+/// No rule looks at the queue that a pod asks for, so it cannot leave its namespace's quota.
+const A_QUEUE_PER_NAMESPACE: &str = "
+partitions:
+  - placementrules: [{name: tag, value: namespace, create: true}]
+    queues: [{name: root, submitacl: '*'}]
+";
+
+/// The queue tree, and the rules that place applications in it.
+#[derive(Debug)]
+pub struct Queues {
+    pub node_sort: NodeSort,
+    pub preemption: bool,
+    pub quota_preemption: bool,
+    tree: Tree,
+    rules: Vec<Rule>,
+}
+
+/// What the readers of one file's parts share.
+struct Context<'a> {
+    warnings: &'a mut Warnings,
+    /// Those named so far.
+    resources: HashSet<Resource>,
+    /// Whether some group limit or deny filter holds only if users' groups are known.
+    restricts_groups: bool,
+}
+
+impl<'a> Context<'a> {
+    fn new(warnings: &'a mut Warnings) -> Self {
+        Self { warnings, resources: HashSet::default(), restricts_groups: false }
+    }
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        yaml::document(A_QUEUE_PER_NAMESPACE)
+            .and_then(|top| Self::read(&top, &mut Warnings::default()))
+            .expect("the built-in queues are valid")
+    }
+}
+
+impl Queues {
+    /// The queues in the file, root included, each before its children.
+    pub fn declared(&self) -> impl Iterator<Item = &Arc<QueueSpec>> {
+        self.tree.iter().map(|queue| &queue.spec)
+    }
+
+    /// The queue at `path`. One that is not declared inherits its ancestors' properties, and if it
+    /// is a leaf takes their child template and then the namespace's annotations.
+    pub fn spec(
+        &self,
+        path: &str,
+        leaf: bool,
+        namespace: Option<&Namespace>,
+    ) -> Result<Arc<QueueSpec>, Rejection> {
+        let nearest = self.tree.nearest(path);
+        if nearest.spec.path == path {
+            return Ok(nearest.spec.clone());
+        }
+        let template = nearest.template.as_deref().filter(|_| leaf).cloned().unwrap_or_default();
+        let mut bounds = template.bounds;
+        if let Some(namespace) = namespace.filter(|_| leaf) {
+            annotations::apply(namespace, &mut bounds)?;
+        }
+        bounds.cap_guarantee();
+        let properties = template.properties.under(&nearest.properties);
+        Ok(Arc::new(QueueSpec::dynamic(path.into(), leaf, bounds, &properties)))
+    }
+
+    pub(super) fn read(top: &yaml::Node, warnings: &mut Warnings) -> Result<Self, Problem> {
+        if top.is_null() {
+            warnings
+                .add(top.problem("the file is empty, so each namespace gets an unlimited queue"));
+            return Ok(Self::default());
+        }
+        partition::read(top, &mut Context::new(warnings))
+    }
+}

@@ -1,0 +1,28 @@
+//! Queue names and the dotted paths made of them. Both are kept in lower case.
+
+pub const ROOT: &str = "root";
+/// The most names in a path, root included.
+pub const MAX_DEPTH: usize = 32;
+pub const NAME_RULE: &str = "1 to 64 letters, digits and _ - : # / @";
+
+pub fn is_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-:#/@".contains(&byte))
+}
+
+pub fn is_path(path: &str) -> bool {
+    depth(path) <= MAX_DEPTH && path.split('.').all(is_name)
+}
+
+pub fn depth(path: &str) -> usize {
+    path.split('.').count()
+}
+
+pub fn is_qualified(path: &str) -> bool {
+    path.starts_with("root.")
+}
+
+/// The path itself, then each of its ancestors up to the root.
+pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0))
+}

@@ -1,0 +1,137 @@
+//! A queue's `properties`, and which of them its children inherit.
+
+use std::time::Duration;
+
+use super::spec::{Order, PreemptionPolicy};
+use crate::config::problem::{Problem, Warnings, nearest, quoted};
+use crate::config::yaml::Node;
+use crate::model::Text;
+
+const SORT_POLICY: &str = "application.sort.policy";
+const SORT_PRIORITY: &str = "application.sort.priority";
+const PRIORITY_POLICY: &str = "priority.policy";
+const PRIORITY_OFFSET: &str = "priority.offset";
+const PREEMPTION_POLICY: &str = "preemption.policy";
+const PREEMPTION_DELAY: &str = "preemption.delay";
+const QUOTA_PREEMPTION_DELAY: &str = "quota.preemption.delay";
+const FIFO: &str = "muster.dev/fifo";
+const KNOWN: [&str; 8] = [
+    SORT_POLICY,
+    SORT_PRIORITY,
+    PRIORITY_POLICY,
+    PRIORITY_OFFSET,
+    PREEMPTION_POLICY,
+    PREEMPTION_DELAY,
+    QUOTA_PREEMPTION_DELAY,
+    FIFO,
+];
+/// The most on one queue, inherited ones included.
+const MAX_PROPERTIES: usize = 64;
+
+/// `None` stands for a property that is not set, and so may be inherited.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Properties {
+    pub fair: Option<bool>,
+    pub fifo: Option<Order>,
+    pub sort_by_priority: Option<bool>,
+    pub priority_offset: i32,
+    pub priority_fence: bool,
+    pub preemption: Option<PreemptionPolicy>,
+    pub preemption_delay: Option<Duration>,
+    pub quota_preemption_delay: Option<Duration>,
+    pub written: Vec<(Text, Text)>,
+}
+
+impl Properties {
+    /// Reads one `properties` map, to be put [`under`](Self::under) `parent`.
+    pub fn read(
+        map: Option<&Node>,
+        parent: &Self,
+        warnings: &mut Warnings,
+    ) -> Result<Self, Problem> {
+        let mut properties = Self::default();
+        let Some(map) = map else { return Ok(properties) };
+        let mut count = parent.written.len();
+        for entry in map.entries()?.iter().filter(|entry| !entry.is_null()) {
+            count += usize::from(!parent.has(&entry.key));
+            if count > MAX_PROPERTIES {
+                let problem = format!("over {MAX_PROPERTIES} properties, with inherited ones");
+                return Err(entry.problem(problem));
+            }
+            if !entry.text()?.is_empty() {
+                properties.set(entry, warnings)?;
+                properties.written.push((entry.key.clone(), entry.raw_text()?.clone()));
+            }
+        }
+        Ok(properties)
+    }
+
+    /// These, with what they leave unset taken from `parent`. Offsets and fences describe a queue's
+    /// place among its siblings, so they are not passed down.
+    pub fn under(mut self, parent: &Self) -> Self {
+        let disabled = parent.preemption.filter(|policy| *policy == PreemptionPolicy::Disabled);
+        let inherited = parent.written.iter().filter(|(key, _)| match key.as_str() {
+            PRIORITY_POLICY | PRIORITY_OFFSET => false,
+            PREEMPTION_POLICY if disabled.is_none() => false,
+            key => !self.has(key),
+        });
+        let inherited: Vec<_> = inherited.cloned().collect();
+        self.written.extend(inherited);
+        Self {
+            fair: self.fair.or(parent.fair),
+            fifo: self.fifo.or(parent.fifo),
+            sort_by_priority: self.sort_by_priority.or(parent.sort_by_priority),
+            preemption: self.preemption.or(disabled),
+            preemption_delay: self.preemption_delay.or(parent.preemption_delay),
+            quota_preemption_delay: self.quota_preemption_delay.or(parent.quota_preemption_delay),
+            ..self
+        }
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.written.iter().any(|(written, _)| written == key)
+    }
+
+    fn set(&mut self, entry: &Node, warnings: &mut Warnings) -> Result<(), Problem> {
+        match entry.key.as_str() {
+            SORT_POLICY if entry.text()?.eq_ignore_ascii_case("stateaware") => {
+                warnings.add(entry.problem("stateaware is read as fifo"));
+                self.fair = Some(false);
+            }
+            SORT_POLICY => self.fair = Some(entry.choice([("fifo", false), ("fair", true)])?),
+            FIFO => {
+                let orders = [("strict", Order::Fifo), ("best-effort", Order::BestEffortFifo)];
+                self.fifo = Some(entry.choice(orders)?);
+            }
+            SORT_PRIORITY => {
+                self.sort_by_priority =
+                    Some(entry.choice([("enabled", true), ("disabled", false)])?);
+            }
+            PRIORITY_POLICY => {
+                self.priority_fence = entry.choice([("default", false), ("fence", true)])?;
+            }
+            PRIORITY_OFFSET => self.priority_offset = entry.integer(i32::MIN..=i32::MAX)?,
+            PREEMPTION_POLICY => {
+                self.preemption = Some(entry.choice([
+                    ("default", PreemptionPolicy::Default),
+                    ("fence", PreemptionPolicy::Fence),
+                    ("disabled", PreemptionPolicy::Disabled),
+                ])?);
+            }
+            PREEMPTION_DELAY => {
+                self.preemption_delay = Some(entry.duration()?);
+                if self.preemption_delay == Some(Duration::ZERO) {
+                    warnings
+                        .add(entry.problem("a preemption.delay of 0 is read as the default, 30s"));
+                }
+            }
+            QUOTA_PREEMPTION_DELAY => self.quota_preemption_delay = Some(entry.duration()?),
+            key => {
+                let fix = nearest(key, &KNOWN).map(|known| format!("; did you mean {known}?"));
+                let (key, fix) = (quoted(key), fix.unwrap_or_default());
+                warnings.add(entry.problem(format!("the property {key} has no effect{fix}")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! What the engine knows of one queue.
+
+use std::time::Duration;
+
+use super::limits::{Limit, Limits};
+use super::properties::Properties;
+use super::quota::Bounds;
+use crate::model::{Labels, Quota, Text, User};
+
+const DEFAULT_PREEMPTION_DELAY: Duration = Duration::from_secs(30);
+
+/// A queue's configuration, with inheritance already applied.
+#[derive(Debug, PartialEq)]
+pub struct QueueSpec {
+    pub path: Text,
+    pub leaf: bool,
+    /// Whether it is in the file. If not, it is dynamic.
+    pub declared: bool,
+    pub guaranteed: Quota,
+    /// Its own only. Those of its ancestors bind it too.
+    pub max: Quota,
+    pub max_applications: Option<u64>,
+    /// Always `Fair` for a parent.
+    pub order: Order,
+    pub sort_by_priority: bool,
+    pub priority_offset: i32,
+    pub priority_fence: bool,
+    pub preemption: PreemptionPolicy,
+    pub preemption_delay: Duration,
+    /// `None` if a lowered max preempts nothing here.
+    pub quota_preemption_delay: Option<Duration>,
+    /// The properties as written, inherited ones included.
+    pub properties: Labels,
+    pub(super) limits: Limits,
+}
+
+/// How applications of equal priority take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Oldest first. A younger one may not take quota that an older one waits for.
+    Fifo,
+    /// Oldest first, but one that fits may pass one that does not.
+    BestEffortFifo,
+    /// Smallest share first.
+    Fair,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PreemptionPolicy {
+    Default,
+    /// Pods in or below this queue take no victims outside it.
+    Fence,
+    /// Pods in or below this queue are never victims.
+    Disabled,
+}
+
+impl QueueSpec {
+    /// The limits of this queue that bind `user`: at most one as a user and one as a group member.
+    pub fn limits_for(&self, user: &User) -> Vec<Limit> {
+        self.limits.binding(user)
+    }
+
+    pub(super) fn in_file(
+        path: Text,
+        leaf: bool,
+        bounds: Bounds,
+        properties: &Properties,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            declared: true,
+            quota_preemption_delay: properties.quota_preemption_delay.filter(|d| !d.is_zero()),
+            limits,
+            ..Self::dynamic(path, leaf, bounds, properties)
+        }
+    }
+
+    pub(super) fn dynamic(path: Text, leaf: bool, bounds: Bounds, properties: &Properties) -> Self {
+        let order = if !leaf || properties.fair == Some(true) {
+            Order::Fair
+        } else {
+            properties.fifo.unwrap_or(Order::Fifo)
+        };
+        let preemption_delay = properties.preemption_delay.filter(|delay| !delay.is_zero());
+        Self {
+            path,
+            leaf,
+            declared: false,
+            guaranteed: bounds.guaranteed,
+            max: bounds.max,
+            max_applications: bounds.max_applications,
+            order,
+            sort_by_priority: properties.sort_by_priority.unwrap_or(true),
+            priority_offset: properties.priority_offset,
+            priority_fence: properties.priority_fence,
+            preemption: properties.preemption.unwrap_or(PreemptionPolicy::Default),
+            preemption_delay: preemption_delay.unwrap_or(DEFAULT_PREEMPTION_DELAY),
+            quota_preemption_delay: None,
+            properties: properties.written.iter().cloned().collect(),
+            limits: Limits::default(),
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The declared queues, and the checks that a child stays within its ancestors.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::acl::Acl;
+use super::limits::Limits;
+use super::properties::Properties;
+use super::quota::Bounds;
+use super::spec::QueueSpec;
+use super::{Context, path};
+use crate::config::problem::{Problem, quoted};
+use crate::config::value::read_or;
+use crate::config::yaml::{Node, Value};
+use crate::model::{Quota, Resource, Resources, Text, User};
+
+const MAX_QUEUES: usize = 50_000;
+const KEYS: [&str; 10] = [
+    "name",
+    "parent",
+    "queues",
+    "resources",
+    "maxapplications",
+    "properties",
+    "submitacl",
+    "adminacl",
+    "limits",
+    "childtemplate",
+];
+
+#[derive(Debug, Default)]
+pub(super) struct Tree {
+    /// In the order of the file, so the root is first.
+    queues: Vec<Declared>,
+    positions: HashMap<Text, usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    pub spec: Arc<QueueSpec>,
+    pub properties: Properties,
+    /// Its own, or else its nearest ancestor's.
+    pub template: Option<Arc<Template>>,
+    acl: Acl,
+    parent: Option<usize>,
+}
+
+/// What a parent gives the dynamic leaves below it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Template {
+    pub bounds: Bounds,
+    pub properties: Properties,
+}
+
+impl Tree {
+    pub fn iter(&self) -> impl Iterator<Item = &Declared> {
+        self.queues.iter()
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Declared> {
+        self.positions.get(path).map(|at| &self.queues[*at])
+    }
+
+    /// The queue at `path`, or else its nearest declared ancestor.
+    pub fn nearest(&self, path: &str) -> &Declared {
+        path::lineage(path).find_map(|path| self.get(path)).unwrap_or(&self.queues[0])
+    }
+
+    /// Whether an ACL at or above `path` admits the user.
+    pub fn admits(&self, path: &str, user: &User) -> bool {
+        self.lineage(self.nearest(path)).any(|queue| queue.acl.admits(user))
+    }
+
+    /// The queue, then its ancestors.
+    fn lineage<'a>(&'a self, queue: &'a Declared) -> impl Iterator<Item = &'a Declared> {
+        std::iter::successors(Some(queue), |queue| Some(&self.queues[queue.parent?]))
+    }
+
+    pub fn read(
+        queues: &Node,
+        partition_limits: Option<&Node>,
+        context: &mut Context,
+    ) -> Result<Self, Problem> {
+        let root = match &queues.items().collect::<Vec<_>>()[..] {
+            [only] if name(only).is_ok_and(|name| name == path::ROOT) => only.clone(),
+            _ => Node { value: Value::Map([queues.clone()].into()), ..queues.clone() },
+        };
+        let mut tree = Self::default();
+        tree.add(&root, path::ROOT.into(), None, partition_limits, context)?;
+        context.warnings.queue = None;
+        if tree.iter().all(|queue| queue.acl.admits_nobody()) {
+            context.warnings.add(queues.problem(
+                "no ACL admits anyone, so every pod is rejected; submitacl: '*' on root admits all",
+            ));
+        }
+        Ok(tree)
+    }
+
+    /// Adds a queue and all below it. Returns what they are guaranteed together.
+    fn add(
+        &mut self,
+        node: &Node,
+        path: Text,
+        parent: Option<usize>,
+        partition_limits: Option<&Node>,
+        context: &mut Context,
+    ) -> Result<Resources, Problem> {
+        let here = |problem: Problem| problem.in_queue(&path);
+        context.warnings.queue = Some(path.clone());
+        let queue = self.read_one(node, &path, parent, partition_limits, context).map_err(here)?;
+        self.check_within_ancestors(&queue, node).map_err(here)?;
+        if let Some(limits) = node.get("limits").or(partition_limits)
+            && let Some(warning) =
+                self.lineage(&queue).find_map(|above| queue.spec.limits.overruled_by(&above.spec))
+        {
+            context.warnings.add(limits.problem(warning));
+        }
+        let position = self.queues.len();
+        self.positions.insert(path.clone(), position);
+        self.queues.push(queue);
+
+        let mut guaranteed = Resources::default();
+        for child in node.get("queues").into_iter().flat_map(Node::items) {
+            let child_path = self.path_of_child(&child, &path).map_err(here)?;
+            guaranteed += &self.add(&child, child_path, Some(position), None, context)?;
+        }
+        let queue = &self.queues[position];
+        self.check_children_fit(queue, &guaranteed, node).map_err(here)?;
+        let own = queue.spec.guaranteed.iter().map(|(resource, own)| (resource.clone(), own));
+        let own: Resources = own.collect();
+        Ok(if own.is_zero() { guaranteed } else { own })
+    }
+
+    fn path_of_child(&self, child: &Node, parent: &str) -> Result<Text, Problem> {
+        let path = Text::from(format!("{parent}.{}", name(child)?));
+        if self.positions.contains_key(&path) {
+            let problem =
+                "the name is used twice (letter case does not count); rename or merge one";
+            return Err(child.problem(problem).in_queue(&path));
+        }
+        if path::depth(&path) > path::MAX_DEPTH {
+            return Err(child.problem(format!("queues are nested over {} deep", path::MAX_DEPTH)));
+        }
+        if self.queues.len() >= MAX_QUEUES {
+            return Err(child.problem(format!("there are over {MAX_QUEUES} queues")));
+        }
+        Ok(path)
+    }
+
+    fn read_one(
+        &self,
+        node: &Node,
+        path: &Text,
+        parent: Option<usize>,
+        partition_limits: Option<&Node>,
+        context: &mut Context,
+    ) -> Result<Declared, Problem> {
+        let [
+            _,
+            is_parent,
+            children,
+            resources,
+            max_apps,
+            properties,
+            submit,
+            admin,
+            limits,
+            template,
+        ] = node.fields(KEYS)?;
+        let above = parent.map(|at| &self.queues[at]);
+        let has_children = children.is_some_and(|children| children.items().next().is_some());
+        let leaf = !(read_or(is_parent, false, Node::flag)? || has_children || above.is_none());
+
+        let bounds = Bounds::read(resources, max_apps, context)?;
+        if let Some(resources) = resources
+            && above.is_none()
+            && !(bounds.max.is_empty() && bounds.guaranteed.is_empty())
+        {
+            return Err(resources.problem("root is the whole cluster; set resources on a child"));
+        }
+        let none = Properties::default();
+        let inherited = above.map_or(&none, |above| &above.properties);
+        let properties =
+            Properties::read(properties, inherited, context.warnings)?.under(inherited);
+
+        let mut acl = Acl::default();
+        for list in [submit, admin].into_iter().flatten() {
+            acl.add(list, context.warnings)?;
+        }
+        let own_template = read_or(template, None, |t| Template::read(t, &properties, context))?;
+        if let Some(template) = template.filter(|_| leaf && own_template.is_some()) {
+            let warning = "a leaf's childtemplate has no effect; add parent: true";
+            context.warnings.add(template.problem(warning));
+        }
+        let template = own_template.map(Arc::new).or_else(|| above?.template.clone());
+
+        let limits = one_set_of_limits(limits, partition_limits, context)?;
+        let spec = Arc::new(QueueSpec::in_file(path.clone(), leaf, bounds, &properties, limits));
+        Ok(Declared { spec, properties, template, acl, parent })
+    }
+
+    fn check_within_ancestors(&self, queue: &Declared, node: &Node) -> Result<(), Problem> {
+        let spec = &queue.spec;
+        for (key, quota) in [("max", &spec.max), ("guaranteed", &spec.guaranteed)] {
+            for above in self.lineage(queue).map(|above| &above.spec) {
+                let Some((resource, own, bound)) = first_above(quota, &above.max) else { continue };
+                let at = node.get("resources").and_then(|resources| resources.get(key));
+                let list = at.unwrap_or(node);
+                let entry = list
+                    .get(resource.name())
+                    .or(list.get("vcore").filter(|_| *resource == Resource::Cpu));
+                return Err(entry.unwrap_or(list).problem(format!(
+                    "{key} {resource} is {own}, above the max of {bound} in {}; lower it or raise that",
+                    above.path
+                )));
+            }
+        }
+        for above in self.lineage(queue).map(|above| &above.spec) {
+            if let Some((own, bound)) = spec.max_applications.zip(above.max_applications)
+                && own > bound
+            {
+                return Err(node.get("maxapplications").unwrap_or(node).problem(format!(
+                    "maxapplications is {own}, above the {bound} of {}; lower it or raise that",
+                    above.path
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_children_fit(
+        &self,
+        queue: &Declared,
+        guaranteed: &Resources,
+        node: &Node,
+    ) -> Result<(), Problem> {
+        let maxes = self.lineage(queue).map(|above| ("max", &above.spec.max, &above.spec.path));
+        let own = ("guarantee", &queue.spec.guaranteed, &queue.spec.path);
+        for (what, quota, path) in std::iter::once(own).chain(maxes) {
+            if let Some((resource, bound)) = quota.exceeded_by(guaranteed) {
+                let (sum, bound) = (resource.show(guaranteed.get(resource)), resource.show(bound));
+                return Err(node.get("resources").unwrap_or(node).problem(format!(
+                    "its children are guaranteed {sum} {resource} in all, above the {what} of \
+                     {bound} in {path}; lower theirs or raise that"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Template {
+    /// `None` if it sets nothing.
+    fn read(
+        node: &Node,
+        parent: &Properties,
+        context: &mut Context,
+    ) -> Result<Option<Self>, Problem> {
+        let [resources, max_applications, properties] =
+            node.fields(["resources", "maxapplications", "properties"])?;
+        let bounds = Bounds::read(resources, max_applications, context)?;
+        let properties = Properties::read(properties, parent, context.warnings)?;
+        let empty = bounds == Bounds::default() && properties.written.is_empty();
+        Ok((!empty).then_some(Self { bounds, properties }))
+    }
+}
+
+/// The queue's name, in lower case.
+fn name(queue: &Node) -> Result<String, Problem> {
+    let Some(node) = queue.get("name") else {
+        queue.fields(KEYS)?;
+        return Err(queue.problem("a queue below it has no name; add one, or remove a stray -"));
+    };
+    let name = node.text()?;
+    if path::is_name(name) {
+        return Ok(name.to_ascii_lowercase());
+    }
+    let fix = if name.contains('.') {
+        "give only the last part of its path, and write a dot in a user's name as _dot_".into()
+    } else {
+        format!("use {}", path::NAME_RULE)
+    };
+    Err(node.problem(format!("{} cannot be a queue's name; {fix}", quoted(name))))
+}
+
+/// The partition's limits are another way to write the root's.
+fn one_set_of_limits(
+    own: Option<&Node>,
+    partition: Option<&Node>,
+    context: &mut Context,
+) -> Result<Limits, Problem> {
+    let (limits, of_partition) = (Limits::read(own, context)?, Limits::read(partition, context)?);
+    match partition {
+        _ if limits == Limits::default() => Ok(of_partition),
+        Some(node) if of_partition != Limits::default() && of_partition != limits => {
+            Err(node.problem("the partition's limits differ from root's; keep only one of the two"))
+        }
+        _ => Ok(limits),
+    }
+}
+
+/// The first resource that `quota` has more of than `bounds` allows, with both amounts.
+fn first_above<'a>(quota: &'a Quota, bounds: &Quota) -> Option<(&'a Resource, String, String)> {
+    quota.iter().find_map(|(resource, amount)| {
+        let bound = bounds.get(resource).filter(|bound| amount > *bound)?;
+        Some((resource, resource.show(amount), resource.show(bound)))
+    })
+}

@@ -1,0 +1,51 @@
+//! The `gangs` section.
+
+use std::time::Duration;
+
+use super::{Node, Problem, positive_duration, read_or};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GangSettings {
+    /// For gangs that set no `placeholderTimeoutInSeconds`.
+    pub timeout: Duration,
+    /// How long to wait for a controller's next member before making placeholders.
+    pub gather_for: Duration,
+    /// How long a lost member's quota is held for its replacement.
+    pub replacement_hold: Duration,
+    /// How long a gang keeps its hold while no useful new node arrives.
+    pub step_aside_after: Duration,
+    /// How long to wait for what an inferred gang is sized from.
+    pub inference_timeout: Duration,
+}
+
+impl Default for GangSettings {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(900),
+            gather_for: Duration::from_secs(2),
+            replacement_hold: Duration::from_secs(30),
+            step_aside_after: Duration::from_mins(5),
+            inference_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl GangSettings {
+    pub(super) fn read(section: &Node) -> Result<Self, Problem> {
+        let [timeout, gather, hold, step_aside, inference] = section.fields([
+            "timeout",
+            "gatherFor",
+            "replacementHold",
+            "stepAsideAfter",
+            "inferenceTimeout",
+        ])?;
+        let default = Self::default();
+        Ok(Self {
+            timeout: read_or(timeout, default.timeout, positive_duration)?,
+            gather_for: read_or(gather, default.gather_for, Node::duration)?,
+            replacement_hold: read_or(hold, default.replacement_hold, Node::duration)?,
+            step_aside_after: read_or(step_aside, default.step_aside_after, positive_duration)?,
+            inference_timeout: read_or(inference, default.inference_timeout, Node::duration)?,
+        })
+    }
+}

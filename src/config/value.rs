@@ -1,0 +1,136 @@
+//! Reading a YAML node as the type that its key calls for.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::problem::{Problem, quoted, suggestion};
+use super::yaml::{Node, Value};
+use crate::model::Text;
+
+/// Longer durations mean "never", and are cut to this so that no deadline overflows.
+const LONGEST_DURATION: Duration = Duration::from_hours(10 * 365 * 24);
+
+impl Node {
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::new(self.line, message)
+    }
+
+    /// Says what this should have been.
+    pub fn expected(&self, what: impl Display) -> Problem {
+        let found = match &self.value {
+            Value::Null => "nothing".into(),
+            Value::Scalar { text, .. } => quoted(text),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a map".into(),
+        };
+        let subject = if self.key.is_empty() { "the file".into() } else { quoted(&self.key) };
+        self.problem(format!("{subject} needs {what}, but has {found}"))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// The entries of a map. Null has none.
+    pub fn entries(&self) -> Result<&[Node], Problem> {
+        match &self.value {
+            Value::Map(entries) => Ok(entries),
+            Value::Null => Ok(&[]),
+            _ => Err(self.expected("a map of key: value pairs")),
+        }
+    }
+
+    /// The value of a key, if this is a map that gives it one.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Value::Map(entries) = &self.value else { return None };
+        entries.iter().find(|entry| entry.key == key && !entry.is_null())
+    }
+
+    /// The values of these keys, in their order. Any other key is refused.
+    pub fn fields<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&Node>; N], Problem> {
+        match self.entries()?.iter().find(|entry| !keys.contains(&entry.key.as_str())) {
+            Some(unknown) => Err(unknown.unknown_key(&keys)),
+            None => Ok(keys.map(|key| self.get(key))),
+        }
+    }
+
+    pub fn unknown_key(&self, known: &[&str]) -> Problem {
+        let fix = if self.key.contains(':') {
+            "put a space after the colon".into()
+        } else {
+            suggestion(&self.key, known)
+        };
+        self.problem(format!("unknown key {}; {fix}", quoted(&self.key)))
+    }
+
+    /// The items of a list, without empty ones. A lone value is a list of one.
+    pub fn items(&self) -> impl Iterator<Item = Node> {
+        let items = match &self.value {
+            Value::List(items) => &items[..],
+            _ => std::slice::from_ref(self),
+        };
+        let given = items.iter().filter(|item| !item.is_null());
+        given.map(|item| Node { key: self.key.clone(), ..item.clone() })
+    }
+
+    /// A scalar exactly as written: `007` and `true` are text too.
+    pub fn raw_text(&self) -> Result<&Text, Problem> {
+        match &self.value {
+            Value::Scalar { text, .. } => Ok(text),
+            _ => Err(self.expected("a single value")),
+        }
+    }
+
+    pub fn text(&self) -> Result<&str, Problem> {
+        Ok(self.raw_text()?.trim())
+    }
+
+    pub fn flag(&self) -> Result<bool, Problem> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Ok(true),
+            "false" | "no" | "n" | "off" => Ok(false),
+            _ => Err(self.expected("true or false")),
+        }
+    }
+
+    pub fn integer<T>(&self, range: RangeInclusive<T>) -> Result<T, Problem>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        let text = self.text()?;
+        let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
+            self.expected(format!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    /// A duration in the units that Go and Kubernetes use.
+    pub fn duration(&self) -> Result<Duration, Problem> {
+        let text = self.text()?;
+        let signed = if text == "0" { "0s" } else { text }.parse::<jiff::SignedDuration>();
+        let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
+        let duration = duration.map(|duration| duration.min(LONGEST_DURATION));
+        duration.ok_or_else(|| self.expected("a duration in h, m, s or ms, such as 90s or 1h30m"))
+    }
+
+    /// One of some words, in any letter case.
+    pub fn choice<T: Copy, const N: usize>(&self, options: [(&str, T); N]) -> Result<T, Problem> {
+        let text = self.text()?;
+        let chosen = options.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let fix = suggestion(text, &options.map(|(word, _)| word));
+            self.problem(format!("{} cannot be {}; {fix}", quoted(&self.key), quoted(text)))
+        })
+    }
+}
+
+/// Reads a field that may be absent.
+pub(super) fn read_or<'a, T>(
+    field: Option<&'a Node>,
+    default: T,
+    read: impl FnOnce(&'a Node) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    field.map_or(Ok(default), read)
+}
