@@ -1,7 +1,7 @@
 //! Tests against a real kube-apiserver. They are one binary so that they link once.
 
 mod admission;
-mod harness;
+pub mod harness;
 mod operations;
 mod sandbox;
 mod validate;
