@@ -70,9 +70,16 @@ pub enum Action {
     /// Delete with no grace period.
     DeletePlaceholder(PodRef),
     /// Set `DisruptionTarget`, then delete with the pod's own grace period.
-    Preempt { pod: PodRef, message: Text },
+    Preempt {
+        pod: PodRef,
+        message: Text,
+    },
     /// Set the phase of an unbound pod to `Failed`.
-    Fail { pod: PodRef, reason: &'static str, message: Text },
+    Fail {
+        pod: PodRef,
+        reason: &'static str,
+        message: Text,
+    },
     /// Set `PodScheduled=False` and record an event. A later one for the same pod replaces it, and
     /// a `Bind` cancels it.
     SetUnscheduled(PodRef, Unscheduled),

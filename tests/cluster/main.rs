@@ -1,7 +1,13 @@
 //! Tests against a real kube-apiserver. They are one binary so that they link once.
 
 mod admission;
+mod exclusion;
+mod gangs;
 pub mod harness;
+mod insight;
 mod operations;
+mod placement;
+mod queues;
 mod sandbox;
+mod spark;
 mod validate;

@@ -1,0 +1,68 @@
+//! `nodeSelector` and node affinity.
+
+use crate::engine::framework::{Basis, Candidate, Plugin, Preferences};
+use crate::engine::nodes::{NodeSet, Nodes};
+use crate::model::{NodeRules, NodeSelector, NodeSelectorTerm, Operator, Text};
+
+pub struct NodeAffinity;
+
+impl Plugin for NodeAffinity {
+    fn basis(&self) -> Basis {
+        Basis::Node
+    }
+
+    fn refusal(&self, _: &Candidate, _: &Nodes) -> Text {
+        Text::new_static("did not match its node selector or affinity")
+    }
+
+    fn filter(
+        &mut self,
+        pod: &Candidate,
+        nodes: &Nodes,
+        allowed: &mut NodeSet,
+    ) -> Result<(), Text> {
+        keep_required(&pod.occupant.shape.node_rules, nodes, allowed);
+        Ok(())
+    }
+
+    fn score(&mut self, pod: &Candidate, nodes: &Nodes, allowed: &NodeSet, into: &mut Preferences) {
+        for preferred in &pod.occupant.shape.node_rules.affinity.preferred {
+            into.add(preferred.weight.into(), matching(&preferred.preference, nodes, allowed));
+        }
+    }
+}
+
+/// Leaves in `allowed` the nodes that meet a pod's selector and required affinity.
+pub fn keep_required(rules: &NodeRules, nodes: &Nodes, allowed: &mut NodeSet) {
+    nodes.labels().keep_labelled(&rules.selector, allowed);
+    if let Some(required) = &rules.affinity.required {
+        keep_selected(required, nodes, allowed);
+    }
+}
+
+pub fn keep_selected(selector: &NodeSelector, nodes: &Nodes, allowed: &mut NodeSet) {
+    let mut selected = NodeSet::default();
+    for term in &selector.terms {
+        selected.add_all(&matching(term, nodes, allowed));
+    }
+    *allowed = selected;
+}
+
+fn matching(term: &NodeSelectorTerm, nodes: &Nodes, among: &NodeSet) -> NodeSet {
+    if term.match_expressions.is_empty() && term.match_fields.is_empty() {
+        return NodeSet::default();
+    }
+    let mut matched = among.clone();
+    for rule in &term.match_expressions {
+        nodes.labels().keep_matching(rule, &mut matched);
+    }
+    for rule in &term.match_fields {
+        let named: NodeSet = rule.values.iter().filter_map(|name| nodes.named(name)).collect();
+        match (rule.key.as_str(), rule.operator, rule.values.len()) {
+            ("metadata.name", Operator::In, 1) => matched.keep_only(&named),
+            ("metadata.name", Operator::NotIn, 1) => matched.remove_all(&named),
+            _ => matched.clear(),
+        }
+    }
+    matched
+}

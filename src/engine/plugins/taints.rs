@@ -1,0 +1,102 @@
+//! Taints, and the cordon that acts as one.
+
+use foldhash::HashMap;
+
+use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, Preferences};
+use crate::engine::nodes::{NodeSet, Nodes, Posting};
+use crate::model::{Effect, Taint, Text};
+
+/// kube-scheduler weighs this rule above preferred affinity, whose terms reach 100.
+const PREFER_NO_SCHEDULE_WEIGHT: i64 = -150;
+
+#[derive(Default)]
+pub struct Taints {
+    hard: HashMap<Taint, Posting>,
+    soft: HashMap<Taint, Posting>,
+}
+
+impl Taints {
+    fn index_for(&mut self, taint: &Taint) -> &mut HashMap<Taint, Posting> {
+        if taint.effect == Effect::PreferNoSchedule { &mut self.soft } else { &mut self.hard }
+    }
+}
+
+fn untolerated<'a>(
+    taints: &'a HashMap<Taint, Posting>,
+    pod: &'a Candidate,
+) -> impl Iterator<Item = (&'a Taint, &'a Posting)> {
+    taints.iter().filter(|(taint, _)| !pod.occupant.shape.node_rules.tolerate(taint))
+}
+
+impl Plugin for Taints {
+    fn basis(&self) -> Basis {
+        Basis::Node
+    }
+
+    fn refusal(&self, pod: &Candidate, _: &Nodes) -> Text {
+        let mut keys: Vec<_> =
+            untolerated(&self.hard, pod).map(|(taint, _)| taint.key.as_str()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let more = if keys.len() > 3 { ", ..." } else { "" };
+        keys.truncate(3);
+        format!("had a taint that it does not tolerate ({}{more})", keys.join(", ")).into()
+    }
+
+    fn filter(&mut self, pod: &Candidate, _: &Nodes, allowed: &mut NodeSet) -> Result<(), Text> {
+        untolerated(&self.hard, pod).for_each(|(_, tainted)| tainted.remove_from(allowed));
+        Ok(())
+    }
+
+    fn score(&mut self, pod: &Candidate, _: &Nodes, _: &NodeSet, into: &mut Preferences) {
+        let mut avoided = NodeSet::default();
+        untolerated(&self.soft, pod).for_each(|(_, tainted)| tainted.add_to(&mut avoided));
+        into.add(PREFER_NO_SCHEDULE_WEIGHT, avoided);
+    }
+
+    fn observe(&mut self, change: Change, _: &Nodes, _: &mut Effects) {
+        let Change::Node { id, old, new } = change else { return };
+        for taint in old.iter().flat_map(|node| &node.taints) {
+            let index = self.index_for(taint);
+            if let Some(tainted) = index.get_mut(taint) {
+                tainted.remove(id);
+                if tainted.is_empty() {
+                    index.remove(taint);
+                }
+            }
+        }
+        for taint in new.iter().flat_map(|node| &node.taints) {
+            self.index_for(taint).entry(taint.clone()).or_default().insert(id);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Cordon {
+    cordoned: NodeSet,
+}
+
+impl Plugin for Cordon {
+    fn basis(&self) -> Basis {
+        Basis::Node
+    }
+
+    fn refusal(&self, _: &Candidate, _: &Nodes) -> Text {
+        Text::new_static("had been cordoned")
+    }
+
+    fn filter(&mut self, pod: &Candidate, _: &Nodes, allowed: &mut NodeSet) -> Result<(), Text> {
+        let key = Text::new_static("node.kubernetes.io/unschedulable");
+        let taint = Taint { key, value: Text::default(), effect: Effect::NoSchedule };
+        if !pod.occupant.shape.node_rules.tolerate(&taint) {
+            allowed.remove_all(&self.cordoned);
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self, change: Change, _: &Nodes, _: &mut Effects) {
+        if let Change::Node { id, new, .. } = change {
+            self.cordoned.set(id, new.is_some_and(|node| node.cordoned));
+        }
+    }
+}

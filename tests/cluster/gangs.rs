@@ -1,0 +1,1 @@
+//! Admission, placeholders, swaps and timeouts.

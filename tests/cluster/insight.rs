@@ -1,0 +1,1 @@
+//! REST, the dashboard and the commands that ask the scheduler.
