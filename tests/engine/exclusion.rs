@@ -1,0 +1,1 @@
+//! Nodes that keep failing pods.

@@ -1,0 +1,1 @@
+//! Inferred gangs, autoscalers and spot loss.
