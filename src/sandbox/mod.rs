@@ -1,13 +1,18 @@
 //! A throwaway control plane on loopback, shared by the command, the tests and the benchmarks.
 
 mod binaries;
+pub mod build;
+mod changes;
 mod control_plane;
 mod error;
 mod identity;
+mod journal;
 pub mod objects;
 mod port;
+pub mod pretend;
 mod process;
 mod scratch;
+mod seen;
 mod service;
 mod wait;
 
@@ -15,7 +20,9 @@ pub use binaries::Tool;
 pub use control_plane::{ControlPlane, Options};
 pub use error::{Error, Result};
 pub use identity::Identity;
+pub use journal::{Entry, Journal, Step};
 pub use port::Port;
 pub use process::Process;
+pub use seen::{Phase, SeenPod};
 pub use service::{Service, http_get};
 pub use wait::{PATIENCE, wait_for};

@@ -1,12 +1,17 @@
 //! What every test needs to start and question a cluster. Helpers panic rather than return errors,
 //! except where a test may want to see a refusal.
 
+mod pods;
+
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::time::Duration;
 
-use muster::sandbox::{ControlPlane, Identity, Options, Service, Tool, objects, wait_for};
+pub use muster::sandbox::build::*;
+use muster::sandbox::pretend::Kubelets;
+use muster::sandbox::{ControlPlane, Identity, Journal, Options, Service, Tool, objects, wait_for};
+pub use muster::sandbox::{Phase, SeenPod, Step};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -50,6 +55,7 @@ pub fn ensure(holds: bool, otherwise: impl Display) -> Result<(), String> {
 
 /// A control plane of this test's own.
 pub struct Cluster {
+    onlookers: Option<(Kubelets, Journal)>,
     plane: ControlPlane,
 }
 
@@ -65,7 +71,41 @@ impl Cluster {
     }
 
     pub async fn with(options: &Options) -> Self {
-        Self { plane: ControlPlane::start(options).await.must() }
+        Self { onlookers: None, plane: ControlPlane::start(options).await.must() }
+    }
+
+    /// Starts pretend kubelets and the journal. Without them, bound pods stay Pending.
+    pub async fn with_kubelets(mut self) -> Self {
+        self.onlookers =
+            Some((Kubelets::start(self.client()), Journal::start(self.client()).await));
+        self
+    }
+
+    /// The pods that a kubelet turned away for lack of room. A sound scheduler causes none.
+    pub fn refusals(&self) -> Vec<String> {
+        self.onlookers.as_ref().expect("a cluster with kubelets").0.refusals()
+    }
+
+    /// What has happened to pods, in order. It can lag a moment behind the API server.
+    pub fn journal(&self) -> &Journal {
+        &self.onlookers.as_ref().expect("a cluster with kubelets").1
+    }
+
+    /// Creates the objects as admin, in order.
+    pub async fn create_all(&self, objects: impl IntoIterator<Item = impl Into<Value>>) {
+        for object in objects {
+            self.create(object).await;
+        }
+    }
+
+    /// Creates `count` nodes like `template`, named after it with `-0`, `-1` and so on.
+    pub async fn add_nodes(&self, template: NodeBuilder, count: usize) {
+        let named = |index| template.renamed(&format!("{}-{index}", template.name()));
+        self.create_all((0..count).map(named)).await;
+    }
+
+    pub async fn submit(&self, application: SparkBuilder) {
+        application.submit(&self.client()).await.must();
     }
 
     /// Creates an object as admin, and returns it as stored.
