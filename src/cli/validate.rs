@@ -32,11 +32,15 @@ pub fn run(args: Args) -> super::Outcome {
     }
 }
 
-/// Reads just enough past the size limit for the parser to refuse the file.
 fn read(path: &Path) -> io::Result<String> {
     let input: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    io::read_to_string(input.take(MAX_FILE_BYTES as u64 + 1))
+    let mut input = input.take(MAX_FILE_BYTES as u64 + 1);
+    let text = io::read_to_string(&mut input);
+    if input.limit() == 0 {
+        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    text
 }
 
 fn describe(found: &Found) -> String {

@@ -1,1 +1,100 @@
 //! `muster validate`.
+
+use std::io::Write;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const EXAMPLE: &str = include_str!("../../queues.yaml");
+const MISSPELT: &str = "
+partitions:
+  - queues:
+      - name: etl
+        submitAcl: '*'
+";
+
+/// The exit status, and all that was printed.
+fn validate(contents: impl AsRef<[u8]>) -> (i32, String) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(contents.as_ref()).unwrap();
+    let mut muster = Command::new(muster_binary());
+    let output = muster.arg("validate").arg(file.path()).output().unwrap();
+    let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
+    (output.status.code().unwrap(), printed.replace(file.path().to_str().unwrap(), "FILE"))
+}
+
+#[track_caller]
+fn assert_outcome(contents: impl AsRef<[u8]>, status: i32, says: &str) {
+    let (actual, printed) = validate(contents);
+    assert!(actual == status && printed.contains(says), "exit {actual}: {printed}");
+}
+
+/// A ConfigMap whose text for `key` starts on line 6.
+fn config_map(key: &str, text: &str) -> String {
+    let text: String = text.lines().map(|line| format!("    {line}\n")).collect();
+    format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: muster}}\ndata:\n  {key}: |\n{text}"
+    )
+}
+
+#[test]
+fn the_example_prints_the_tree_that_the_manual_shows() {
+    let (status, printed) = validate(EXAMPLE);
+    assert_eq!(status, 0);
+    let session = format!("$ muster validate queues.yaml\n{printed}```");
+    assert!(include_str!("../../docs/queues.md").contains(&session), "{printed}");
+}
+
+#[test]
+fn a_fault_is_given_by_its_line_in_the_file() {
+    let fault = "queue root.etl: unknown key \"submitAcl\"; did you mean submitacl?\n";
+    assert_eq!(validate(MISSPELT), (1, format!("error: FILE, line 5, {fault}")));
+
+    let wrapped = config_map("queues.yaml", MISSPELT);
+    for text in [wrapped.clone(), format!("\u{feff}{}", wrapped.replace('\n', "\r\n"))] {
+        assert_eq!(validate(text), (1, format!("error: FILE, line 10, {fault}")));
+    }
+    assert_outcome(format!("kind: Namespace\n---\n{wrapped}"), 1, "FILE, line 12, ");
+    assert_outcome(config_map("settings.yaml", "gangs:\n  timeout: 9"), 1, "FILE, line 7: ");
+
+    let as_json =
+        json!({"kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"queues.yaml": MISSPELT}});
+    assert_outcome(as_json.to_string(), 1, "FILE, queues.yaml of ConfigMap \"m\", line 5, ");
+}
+
+#[test]
+fn settings_and_warnings_pass() {
+    assert_outcome("gangs: {timeout: 1h}", 0, "valid: settings only");
+    assert_outcome(config_map("settings.yaml", "gangs: {timeout: 1h}"), 0, "settings only");
+    assert_outcome("partitions: [{queues: [{name: a}]}]", 0, "warning: FILE, line 1: no ACL");
+    let misnamed = config_map("queues.yaml", EXAMPLE) + "  setting.yaml: ''\n";
+    assert_outcome(misnamed, 0, "did you mean settings.yaml?");
+}
+
+#[test]
+fn a_file_without_a_configuration_fails() {
+    assert_outcome("kind: Pod", 1, "no ConfigMap here has queues.yaml");
+    assert_outcome(config_map("queues.yml", EXAMPLE), 1, "did you mean queues.yaml?");
+    assert_outcome(config_map("queues.yaml", MISSPELT).replace(" |", ""), 1, "starts with a |");
+    assert_outcome(b"\xff\xfep\0", 1, "UTF-8");
+    assert_outcome("é".repeat(3 << 20), 1, "over 4 MiB");
+}
+
+#[tokio::test]
+async fn what_kubectl_gets_from_a_cluster_is_read() {
+    let cluster = Cluster::start().await;
+    let from_file = concat!("--from-file=", env!("CARGO_MANIFEST_DIR"), "/queues.yaml");
+    cluster.kubectl(&["create", "namespace", "queues"]).await;
+    cluster.kubectl(&["-n", "queues", "create", "configmap", "muster", from_file]).await;
+    for query in [
+        "get configmap muster -n queues -o yaml",
+        "get configmap muster -n queues -o json",
+        "get configmaps,namespaces -A -o yaml",
+        "get --raw /api/v1/configmaps",
+    ] {
+        let printed = cluster.kubectl(&query.split(' ').collect::<Vec<_>>()).await;
+        assert_outcome(printed, 0, "ConfigMap \"muster\" is valid: 6 queues");
+    }
+}

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::Context;
 use super::acl::slip_in_name;
+use super::quota::first_above;
 use super::spec::QueueSpec;
 use crate::config::problem::{Problem, quoted};
 use crate::config::yaml::Node;
@@ -46,7 +47,7 @@ struct Allowance {
 
 impl Allowance {
     fn is_above(&self, max: &Quota, max_applications: Option<u64>) -> bool {
-        self.max.iter().any(|(resource, own)| max.get(resource).is_some_and(|other| own > other))
+        first_above(&self.max, max).is_some()
             || self.max_applications.zip(max_applications).is_some_and(|(own, other)| own > other)
     }
 }
@@ -104,8 +105,11 @@ impl Limits {
     }
 
     fn add(&mut self, entry: &Node, context: &mut Context) -> Result<(), Problem> {
-        let [_, users, groups, max, max_applications] =
+        let [description, users, groups, max, max_applications] =
             entry.fields(["limit", "users", "groups", "maxresources", "maxapplications"])?;
+        if let Some(description) = description.filter(|description| description.text().is_err()) {
+            return Err(description.expected("a description, with the other keys level with it"));
+        }
         let allowance = Arc::new(Allowance {
             max: context.quota(max)?,
             max_applications: context.max_applications(max_applications)?,

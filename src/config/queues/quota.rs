@@ -90,6 +90,20 @@ impl Context<'_> {
     }
 }
 
+/// The first resource of which `quota` has more than `bounds` allows, with both amounts.
+pub(super) fn first_above<'a>(
+    quota: &'a Quota,
+    bounds: &Quota,
+) -> Option<(&'a Resource, Amount, Amount)> {
+    // Both are ordered by resource, so one pass over each is enough.
+    let mut bounds = bounds.iter().peekable();
+    quota.iter().find_map(|(resource, amount)| {
+        while bounds.next_if(|(bounded, _)| *bounded < resource).is_some() {}
+        let (_, bound) = bounds.next_if(|(bounded, _)| *bounded == resource)?;
+        (amount > bound).then_some((resource, amount, bound))
+    })
+}
+
 /// The resource that an entry's key names. A misspelt one would bound nothing, so it is refused.
 fn resource(entry: &Node) -> Result<Resource, Problem> {
     let name = entry.key.trim();

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use super::acl::Acl;
 use super::limits::Limits;
 use super::properties::Properties;
-use super::quota::Bounds;
+use super::quota::{Bounds, first_above};
 use super::spec::QueueSpec;
 use super::{Context, path};
 use crate::config::problem::{Problem, quoted};
 use crate::config::value::read_or;
 use crate::config::yaml::{Node, Value};
-use crate::model::{Quota, Resource, Resources, Text, User};
+use crate::model::{Resource, Resources, Text, User};
 
 const MAX_QUEUES: usize = 50_000;
 const KEYS: [&str; 10] = [
@@ -89,6 +89,10 @@ impl Tree {
         let mut tree = Self::default();
         tree.add(&root, path::ROOT.into(), None, partition_limits, context)?;
         context.warnings.queue = None;
+        if root.get("name").is_none() && tree.get("root.root").is_some() {
+            let warning = "root is not alone at the top, so it became root.root; indent the others under its queues";
+            context.warnings.add(queues.problem(warning));
+        }
         if tree.iter().all(|queue| queue.acl.admits_nobody()) {
             context.warnings.add(queues.problem(
                 "no ACL admits anyone, so every pod is rejected; submitacl: '*' on root admits all",
@@ -205,12 +209,8 @@ impl Tree {
         for (key, quota) in [("max", &spec.max), ("guaranteed", &spec.guaranteed)] {
             for above in self.lineage(queue).map(|above| &above.spec) {
                 let Some((resource, own, bound)) = first_above(quota, &above.max) else { continue };
-                let at = node.get("resources").and_then(|resources| resources.get(key));
-                let list = at.unwrap_or(node);
-                let entry = list
-                    .get(resource.name())
-                    .or(list.get("vcore").filter(|_| *resource == Resource::Cpu));
-                return Err(entry.unwrap_or(list).problem(format!(
+                let (own, bound) = (resource.show(own), resource.show(bound));
+                return Err(written_at(node, key, resource).problem(format!(
                     "{key} {resource} is {own}, above the max of {bound} in {}; lower it or raise that",
                     above.path
                 )));
@@ -300,10 +300,9 @@ fn one_set_of_limits(
     }
 }
 
-/// The first resource that `quota` has more of than `bounds` allows, with both amounts.
-fn first_above<'a>(quota: &'a Quota, bounds: &Quota) -> Option<(&'a Resource, String, String)> {
-    quota.iter().find_map(|(resource, amount)| {
-        let bound = bounds.get(resource).filter(|bound| amount > *bound)?;
-        Some((resource, resource.show(amount), resource.show(bound)))
-    })
+/// Where a queue gives an amount under `resources`, or as near to it as can be found.
+fn written_at<'a>(queue: &'a Node, key: &str, resource: &Resource) -> &'a Node {
+    let list = queue.get("resources").and_then(|resources| resources.get(key)).unwrap_or(queue);
+    let name = if *resource == Resource::Cpu { "vcore" } else { resource.name() };
+    list.get(name).or(list.get(resource.name())).unwrap_or(list)
 }
