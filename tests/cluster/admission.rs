@@ -1,1 +1,3 @@
-//! The webhook, its certificates and the admission policy.
+//! The chart, the webhook and the admission policies.
+
+mod install;

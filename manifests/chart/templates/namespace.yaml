@@ -1,0 +1,6 @@
+{{- if .Values.createNamespace }}
+apiVersion: v1
+kind: Namespace
+{{ include "muster.clusterMetadata" .Release.Namespace }}
+    pod-security.kubernetes.io/enforce: restricted
+{{- end }}

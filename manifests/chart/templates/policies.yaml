@@ -1,0 +1,139 @@
+{{- $scheduler := printf "request.userInfo.username == 'system:serviceaccount:%s:muster-scheduler'" .Release.Namespace }}
+{{- /* No role of Muster's grants this, so only cluster administrators have it. */}}
+{{- $administrator := "authorizer.group('muster.dev').resource('records').check('update').allowed()" }}
+{{- $guarded := `[
+  'yunikorn.apache.org/user.info', 'yunikorn.apache.org/queue', 'queue',
+  'yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector', 'spark-role',
+  'yunikorn.apache.org/task-groups', 'yunikorn.apache.org/task-group-name',
+  'yunikorn.apache.org/schedulingPolicyParameters',
+  'muster.dev/gang', 'muster.dev/placeholder', 'muster.dev/record']` }}
+{{- $own := "['muster.dev/placeholder', 'muster.dev/record']" }}
+# The API server enforces these policies itself, so they hold while the webhook is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "muster.clusterMetadata" "muster-new-pods" }}
+spec:
+  matchConstraints:
+    resourceRules: {{- include "muster.rules.pods" . | nindent 6 }}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        !({{ $scheduler }})
+        && (object.spec.schedulerName in {{ toJson .Values.schedulerNames }}
+          || object.metadata.?labels[?'muster.dev/placeholder'].hasValue())
+  variables:
+    - name: administrator
+      expression: {{ $administrator }}
+  validations:
+    - expression: |-
+        !{{ $own }}.exists(key,
+          object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
+        || variables.administrator
+      message: only Muster may set muster.dev/placeholder or muster.dev/record; remove it from the pod
+      reason: Forbidden
+    - expression: "!has(object.spec.nodeName) || variables.administrator"
+      message: a pod that names Muster as its scheduler cannot also set nodeName, which would skip its queue
+      reason: Forbidden
+    # With no submitter on record, a pod is taken for the work of the pod that owns it.
+    - expression: |-
+        object.metadata.?annotations[?'yunikorn.apache.org/user.info'].hasValue()
+        || object.metadata.?ownerReferences.orValue([]).all(owner, owner.kind != 'Pod'
+          || owner.uid in request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]))
+        || {{ include "muster.cel.mayImpersonate" . }}
+      message: while Muster's webhook is down, a pod that another pod owns must be created by that pod
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "muster.clusterMetadata" "muster-pod-edits" }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        !({{ $scheduler }})
+        && (object.spec.schedulerName in {{ toJson .Values.schedulerNames }}
+          || object.metadata.?labels[?'muster.dev/placeholder'].hasValue())
+        && (object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?annotations != oldObject.metadata.?annotations
+          || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences)
+  variables:
+    - name: administrator
+      expression: {{ $administrator }}
+    - name: changed
+      expression: |-
+        {{- $guarded | nindent 8 }}.filter(key,
+          object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]
+          || object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  validations:
+    - expression: variables.changed.size() == 0 || variables.administrator
+      messageExpression: "variables.changed.join(', ') + ' cannot change once a pod is submitted to Muster'"
+      reason: Forbidden
+    # A pod that states no application id takes its controller's.
+    - expression: |-
+        object.metadata.?annotations[?'yunikorn.apache.org/app-id'].orValue('') != ''
+        || ['yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector'].exists(key,
+          object.metadata.?labels[?key].orValue('') != '')
+        || object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false)
+          || oldObject.metadata.?ownerReferences.orValue([]).exists(old,
+            old.uid == owner.uid && old.name == owner.name && old.?controller.orValue(false)))
+        || {{ include "muster.cel.mayImpersonate" . }}
+      message: a new controller would move this pod to another of Muster's applications
+      reason: Forbidden
+---
+# The API server copies a Binding's labels and annotations to its pod.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "muster.clusterMetadata" "muster-bindings" }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  validations:
+    - expression: |-
+        {{ $scheduler }}
+        || !{{ $guarded | indent 8 | trim }}.exists(key,
+          object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
+        || {{ $administrator }}
+      message: only Muster may set a pod's user, queue, application, gang or record through a Binding
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "muster.clusterMetadata" "muster-templates" }}
+spec:
+  matchConstraints:
+    resourceRules: {{- include "muster.rules.workloads" . | nindent 6 }}
+  variables:
+    - name: template
+      expression: {{ include "muster.cel.template" "dyn(object)" | quote }}
+    - name: misplaced
+      expression: |-
+        ['muster.dev/schedule', 'muster.dev/gang'].filter(key,
+          !variables.template.?metadata.?annotations[?key].hasValue()
+          && [dyn(object), dyn(oldObject)].map(version, version != null
+            && (version.metadata.?annotations[?key].hasValue()
+              || version.spec.?jobTemplate.?metadata.?annotations[?key].hasValue())) == [true, false])
+  validations:
+    - expression: |-
+        !{{ $own }}.exists(key,
+          variables.template.?metadata.?labels[?key].hasValue()
+          || variables.template.?metadata.?annotations[?key].hasValue())
+        || oldObject != null && variables.template == {{ include "muster.cel.template" "dyn(oldObject)" }}
+      message: only Muster may set muster.dev/placeholder or muster.dev/record; remove it from the pod template
+      reason: Forbidden
+    # Otherwise its pods would go to the default scheduler without a word.
+    - expression: variables.misplaced.size() == 0
+      messageExpression: |-
+        'annotation ' + variables.misplaced[0] + ' belongs on the pod template, in spec.' + (request.kind.kind == 'CronJob' ? 'jobTemplate.spec.' : '') + 'template.metadata.annotations'
+{{- range list "muster-new-pods" "muster-pod-edits" "muster-bindings" "muster-templates" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "muster.clusterMetadata" . }}
+spec:
+  policyName: {{ . }}
+  validationActions: [Deny]
+{{- end }}

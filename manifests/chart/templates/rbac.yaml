@@ -1,0 +1,96 @@
+{{- range $name := list "muster-scheduler" "muster-webhook" }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "muster.metadata" (list $ $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "muster.clusterMetadata" $name }}
+{{ include "muster.grant" (list $ "ClusterRole" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "muster.metadata" (list $ $name) }}
+{{ include "muster.grant" (list $ "Role" $name) }}
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "muster.clusterMetadata" "muster-scheduler" }}
+rules:
+  # Creates and deletes placeholders, and deletes the victims of preemption.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Fences a swap and marks an exclusion.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, update]}
+  # Binds volumes that wait for their first consumer.
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, patch, update]}
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  # Sizes a gang from a Spark driver's settings, or from its pods' owner.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "muster.metadata" (list $ "muster-scheduler") }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, list, watch, update]}
+  # RBAC cannot limit a POST to one name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good], verbs: [create, update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "muster.clusterMetadata" "muster-webhook" }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  # Reads an executor's driver, and what gives a gang its size.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
+  # Publishes its CA, and turns the entries for YuniKorn's pods on and off.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [zz-muster]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-mutations]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "muster.metadata" (list $ "muster-webhook") }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-last-good], verbs: [get, list, watch]}
+  {{- if eq .Values.certificates.source "self-managed" }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook-certs], verbs: [get, list, watch, create, patch]}
+  {{- end }}
+---
+# Its holders may submit in anyone's name, even while the webhook is down.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "muster.clusterMetadata" "muster-trusted-submitter" }}
+rules:
+  - {apiGroups: [muster.dev], resources: [submitters], verbs: [impersonate]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "muster.clusterMetadata" "muster-trusted-controllers" }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-trusted-submitter}
+subjects:
+  - {kind: ServiceAccount, name: muster-scheduler, namespace: {{ .Release.Namespace }}}
+  - {kind: User, apiGroup: rbac.authorization.k8s.io, name: "system:kube-controller-manager"}
+  {{- range list "job" "cronjob" "deployment" "replicaset" "statefulset" "daemon-set" "replication" }}
+  - {kind: ServiceAccount, name: {{ . }}-controller, namespace: kube-system}
+  {{- end }}

@@ -1,0 +1,129 @@
+{{- define "muster.configuration" -}}
+{{ include "muster.clusterMetadata" "zz-muster" }}
+  {{- if eq .Values.certificates.source "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
+  {{- end }}
+{{- end }}
+
+{{/* What every entry has: takes (list $ path failurePolicy). */}}
+{{- define "muster.entry" -}}
+{{- $root := index . 0 -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: {{ index . 2 }}
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
+{{- if hasPrefix "/mutate" (index . 1) }}
+reinvocationPolicy: IfNeeded
+{{- end }}
+clientConfig:
+  service: {name: muster-webhook, namespace: {{ $root.Release.Namespace }}, path: {{ index . 1 }}}
+  {{- if eq $root.Values.certificates.source "provided" }}
+  caBundle: {{ required "certificates.caBundle must hold the PEM of your CA" $root.Values.certificates.caBundle | b64enc }}
+  {{- end }}
+{{- end }}
+
+{{- define "muster.condition" -}}
+matchConditions:
+  - name: candidate
+    expression: |-
+      {{- . | nindent 6 }}
+{{- end }}
+
+{{- $excluded := append .Values.webhook.excludedNamespaces .Release.Namespace | uniq | toJson }}
+{{- $notExcluded := printf "{key: kubernetes.io/metadata.name, operator: NotIn, values: %s}" $excluded }}
+{{- $selected := `{key: muster.dev/schedule, operator: In, values: ["true"]}` }}
+{{- $unselected := `{key: muster.dev/schedule, operator: NotIn, values: ["true"]}` }}
+{{- $noPlaceholder := "{matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}" }}
+
+{{- $named := include "muster.cel.named" . }}
+{{- $movable := include "muster.cel.movable" . }}
+{{- $asks := include "muster.cel.asks" "notes" }}
+{{- $yunikorn := include "muster.cel.speaksYuniKorn" . }}
+{{- $mayImpersonate := include "muster.cel.mayImpersonate" . }}
+{{- $mislabelled := include "muster.cel.asks" "pod.?metadata.?labels.orValue({})" }}
+
+{{- /* A pod that the webhook has sized is shown to it again if a later webhook changes the pod. */}}
+{{- $sized := printf "%s && 'muster.dev/sized' in notes" $named }}
+
+{{- /* Changing a template that its owner compares with its own would start an endless rollout. */}}
+{{- $unrecorded := printf `(oldObject == null || pod != %s)
+&& !(('yunikorn.apache.org/user.info' in notes
+    || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob']))
+  && %s)` (include "muster.cel.template" "oldObject") $mayImpersonate }}
+{{- $claim := printf "%s\n&& %s\n&& !%s" (include "muster.cel.namesAnother" .) (include "muster.cel.rewritten" .) $mayImpersonate }}
+# Webhooks run in the order of their configurations' names. Running last, Muster sees the
+# sidecars that others add, and takes a labelled namespace over from YuniKorn's webhook.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "muster.configuration" . }}
+webhooks:
+  # Pods that name Muster already, Spark executors, which may be anyone's, and misplaced keys.
+  - name: open.pods.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Ignore") | nindent 4 }}
+    rules: {{- include "muster.rules.pods" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}]}
+    objectSelector: {{ $noPlaceholder }}
+    {{- printf "%s\n|| (pod.metadata.?labels[?'spark-role'].orValue('') == 'executor'\n  || %s)\n&& %s" $named $mislabelled $movable | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  # Pods that ask for Muster, and would go to another scheduler if the call failed.
+  - name: pods.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.pods" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $unselected }}]}
+    objectSelector: {{ $noPlaceholder }}
+    {{- printf "%s\n|| %s\n&& %s" $sized $asks $movable | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  - name: namespace.pods.muster.dev
+    {{- include "muster.entry" (list $ "/mutate/selected" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.pods" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $selected }}]}
+    objectSelector: {{ $noPlaceholder }}
+    {{- printf "%s\n|| %s" $sized $movable | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  # No rules, so off. The webhook gives yunikorn.X the rules of X while YuniKorn is not installed.
+  - name: yunikorn.pods.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Fail") | nindent 4 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $unselected }}]}
+    objectSelector: {{ $noPlaceholder }}
+    {{- printf "%s\n&& %s" $yunikorn $movable | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  # Templates, to record who submitted them.
+  - name: workloads.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Ignore") | nindent 4 }}
+    rules: {{- include "muster.rules.workloads" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $unselected }}]}
+    {{- printf "(%s\n|| %s\n|| %s\n|| %s\n|| %s)\n&& %s" $named $asks $mislabelled (include "muster.cel.asks" "object.metadata.?annotations.orValue({})") $yunikorn $unrecorded | include "muster.cel.withTemplate" | include "muster.condition" | nindent 4 }}
+  - name: namespace.workloads.muster.dev
+    {{- include "muster.entry" (list $ "/mutate/selected" "Ignore") | nindent 4 }}
+    rules: {{- include "muster.rules.workloads" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $selected }}]}
+    {{- $unrecorded | include "muster.cel.withTemplate" | include "muster.condition" | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "muster.configuration" . }}
+webhooks:
+  - name: config.muster.dev
+    {{- include "muster.entry" (list $ "/validate" "Ignore") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}}
+    {{- include "muster.condition" "request.name == 'muster'" | nindent 4 }}
+  # The rest are called only for work submitted in another's name. Only the webhook knows the
+  # trusted submitters of settings.yaml and an executor's driver, so without it the answer is no.
+  - name: submitter.pods.muster.dev
+    {{- include "muster.entry" (list $ "/validate" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.pods" . | nindent 6 }}
+    objectSelector: {{ $noPlaceholder }}
+    {{- printf "%s\n&& %s\n&& !%s" $named (include "muster.cel.namesAnother" .) $mayImpersonate | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  - name: submitter.workloads.muster.dev
+    {{- include "muster.entry" (list $ "/validate" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.workloads" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $unselected }}]}
+    {{- printf "(%s\n|| %s\n&& %s)\n&& %s" $named $asks $movable $claim | include "muster.cel.withTemplate" | include "muster.condition" | nindent 4 }}
+  - name: namespace.submitter.workloads.muster.dev
+    {{- include "muster.entry" (list $ "/validate" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.workloads" . | nindent 6 }}
+    namespaceSelector: {matchExpressions: [{{ $selected }}]}
+    {{- printf "(%s\n|| %s)\n&& %s" $named $movable $claim | include "muster.cel.withTemplate" | include "muster.condition" | nindent 4 }}
+  - name: yunikorn.submitter.workloads.muster.dev
+    {{- include "muster.entry" (list $ "/validate" "Fail") | nindent 4 }}
+    namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $unselected }}]}
+    {{- printf "!%s\n&& %s\n&& %s" $asks $movable $claim | include "muster.cel.withTemplate" | include "muster.condition" | nindent 4 }}

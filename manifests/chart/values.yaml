@@ -1,0 +1,54 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: muster
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The names that Muster answers to. The webhook gives pods the first.
+schedulerNames: [muster]
+
+# The text of queues.yaml and settings.yaml: helm --set-file queues=queues.yaml.
+# With both empty the chart leaves the ConfigMap `muster` to you, and no upgrade touches it.
+queues: ""
+settings: ""
+
+# Render the namespace too. For plain YAML; with Helm, pass --create-namespace.
+createNamespace: false
+
+logFormat: text
+
+scheduler:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+  extraArgs: []
+
+webhook:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+  extraArgs: []
+  timeoutSeconds: 10
+  # Pods here are never changed, nor are those in Muster's own namespace.
+  excludedNamespaces: [kube-system]
+
+certificates:
+  # self-managed, cert-manager or provided: see webhook-certs/.
+  source: self-managed
+  # cert-manager: your own issuer, such as {kind: ClusterIssuer, name: internal}.
+  issuerRef: {}
+  # provided: a kubernetes.io/tls Secret in Muster's namespace, and the PEM of its CA.
+  secretName: muster-webhook-tls
+  caBundle: ""
+
+serviceMonitor:
+  enabled: false
+  labels: {}

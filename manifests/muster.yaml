@@ -1,0 +1,951 @@
+# Rendered from manifests/chart: manifests/render.sh > manifests/muster.yaml
+---
+# Source: muster/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: muster
+  labels:
+    app.kubernetes.io/name: muster
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: muster
+      app.kubernetes.io/component: scheduler
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: muster
+      app.kubernetes.io/component: webhook
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+---
+# Source: muster/templates/certificates.yaml
+# The webhook fills this in. It is listed so that uninstalling removes the key.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: muster-webhook-certs
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+  # Creates and deletes placeholders, and deletes the victims of preemption.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Fences a swap and marks an exclusion.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, update]}
+  # Binds volumes that wait for their first consumer.
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, patch, update]}
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  # Sizes a gang from a Spark driver's settings, or from its pods' owner.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  # Reads an executor's driver, and what gives a gang its size.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
+  # Publishes its CA, and turns the entries for YuniKorn's pods on and off.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [zz-muster]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-mutations]
+    verbs: [get, list, watch]
+---
+# Source: muster/templates/rbac.yaml
+# Its holders may submit in anyone's name, even while the webhook is down.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-trusted-submitter
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+  - {apiGroups: [muster.dev], resources: [submitters], verbs: [impersonate]}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-scheduler}
+subjects:
+  - {kind: ServiceAccount, name: muster-scheduler, namespace: muster}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-webhook}
+subjects:
+  - {kind: ServiceAccount, name: muster-webhook, namespace: muster}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-trusted-controllers
+  labels:
+    app.kubernetes.io/name: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-trusted-submitter}
+subjects:
+  - {kind: ServiceAccount, name: muster-scheduler, namespace: muster}
+  - {kind: User, apiGroup: rbac.authorization.k8s.io, name: "system:kube-controller-manager"}
+  - {kind: ServiceAccount, name: job-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: cronjob-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: deployment-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: replicaset-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: statefulset-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: daemon-set-controller, namespace: kube-system}
+  - {kind: ServiceAccount, name: replication-controller, namespace: kube-system}
+
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, list, watch, update]}
+  # RBAC cannot limit a POST to one name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good], verbs: [create, update, patch]}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-last-good], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook-certs], verbs: [get, list, watch, create, patch]}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-scheduler}
+subjects:
+  - {kind: ServiceAccount, name: muster-scheduler, namespace: muster}
+---
+# Source: muster/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-webhook}
+subjects:
+  - {kind: ServiceAccount, name: muster-webhook, namespace: muster}
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  selector:
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/component: scheduler
+  ports:
+    - {name: metrics, port: 9090, targetPort: metrics}
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  selector:
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/component: webhook
+  ports:
+    - {name: metrics, port: 9090, targetPort: metrics}
+    - {name: https, port: 443, targetPort: https}
+
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: muster
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+        app.kubernetes.io/component: scheduler
+    spec:
+      serviceAccountName: muster-scheduler
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      priorityClassName: system-cluster-critical
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: muster
+              app.kubernetes.io/component: scheduler
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: muster
+              app.kubernetes.io/component: scheduler
+      containers:
+        - name: scheduler
+          image: "muster:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - scheduler
+            - --namespace=muster
+            - --log-format=text
+            - --scheduler-name=muster
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+          ports:
+            - {name: metrics, containerPort: 9090}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {"requests":{"cpu":"250m","memory":"256Mi"}}
+---
+# Source: muster/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: muster
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+        app.kubernetes.io/component: webhook
+    spec:
+      serviceAccountName: muster-webhook
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      priorityClassName: system-cluster-critical
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: muster
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: muster
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: webhook
+          image: "muster:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - webhook
+            - --namespace=muster
+            - --log-format=text
+            - --scheduler-name=muster
+            - --shutdown-delay=5s
+          ports:
+            - {name: metrics, containerPort: 9090}
+            - {name: https, containerPort: 9443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {"requests":{"cpu":"100m","memory":"64Mi"}}
+---
+# Source: muster/templates/webhooks.yaml
+# Webhooks run in the order of their configurations' names. Running last, Muster sees the
+# sidecars that others add, and takes a labelled namespace over from YuniKorn's webhook.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zz-muster
+  labels:
+    app.kubernetes.io/name: muster
+webhooks:
+  # Pods that name Muster already, Spark executors, which may be anyone's, and misplaced keys.
+  - name: open.pods.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}]}
+    objectSelector: {matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
+            pod.spec.schedulerName in ["muster"]
+            || (pod.metadata.?labels[?'spark-role'].orValue('') == 'executor'
+              || ('muster.dev/schedule' in pod.?metadata.?labels.orValue({}) || 'muster.dev/gang' in pod.?metadata.?labels.orValue({})))
+            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+  # Pods that ask for Muster, and would go to another scheduler if the call failed.
+  - name: pods.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: NotIn, values: ["true"]}]}
+    objectSelector: {matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
+            pod.spec.schedulerName in ["muster"] && 'muster.dev/sized' in notes
+            || ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
+            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+  - name: namespace.pods.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate/selected}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: In, values: ["true"]}]}
+    objectSelector: {matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
+            pod.spec.schedulerName in ["muster"] && 'muster.dev/sized' in notes
+            || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+  # No rules, so off. The webhook gives yunikorn.X the rules of X while YuniKorn is not installed.
+  - name: yunikorn.pods.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: NotIn, values: ["true"]}]}
+    objectSelector: {matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
+            (pod.spec.schedulerName == 'yunikorn'
+              || notes.exists(key, key.startsWith('yunikorn.apache.org/'))
+              || pod.?metadata.?labels.orValue({}).exists(key, key.startsWith('yunikorn.apache.org/')))
+            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+  # Templates, to record who submitted them.
+  - name: workloads.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: NotIn, values: ["true"]}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
+          [pod.?metadata.?annotations.orValue({})].all(notes,
+            (pod.spec.schedulerName in ["muster"]
+            || ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
+            || ('muster.dev/schedule' in pod.?metadata.?labels.orValue({}) || 'muster.dev/gang' in pod.?metadata.?labels.orValue({}))
+            || ('muster.dev/schedule' in object.metadata.?annotations.orValue({}) || 'muster.dev/gang' in object.metadata.?annotations.orValue({}))
+            || (pod.spec.schedulerName == 'yunikorn'
+              || notes.exists(key, key.startsWith('yunikorn.apache.org/'))
+              || pod.?metadata.?labels.orValue({}).exists(key, key.startsWith('yunikorn.apache.org/'))))
+            && (oldObject == null || pod != (has(oldObject.spec.jobTemplate) ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template))
+            && !(('yunikorn.apache.org/user.info' in notes
+                || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob']))
+              && authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed())))
+  - name: namespace.workloads.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate/selected}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: In, values: ["true"]}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
+          [pod.?metadata.?annotations.orValue({})].all(notes,
+            (oldObject == null || pod != (has(oldObject.spec.jobTemplate) ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template))
+            && !(('yunikorn.apache.org/user.info' in notes
+                || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob']))
+              && authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed())))
+---
+# Source: muster/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: zz-muster
+  labels:
+    app.kubernetes.io/name: muster
+webhooks:
+  - name: config.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /validate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: "muster"}}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          request.name == 'muster'
+  # The rest are called only for work submitted in another's name. Only the webhook knows the
+  # trusted submitters of settings.yaml and an executor's driver, so without it the answer is no.
+  - name: submitter.pods.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /validate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector: {matchExpressions: [{key: muster.dev/placeholder, operator: DoesNotExist}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
+            pod.spec.schedulerName in ["muster"]
+            && 'yunikorn.apache.org/user.info' in notes
+            && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
+              + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
+            && !authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()))
+  - name: submitter.workloads.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /validate}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchExpressions: [{key: muster.dev/schedule, operator: NotIn, values: ["true"]}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
+          [pod.?metadata.?annotations.orValue({})].all(notes,
+            (pod.spec.schedulerName in ["muster"]
+            || ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
+            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+            && 'yunikorn.apache.org/user.info' in notes
+            && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
+              + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
+            && (oldObject == null || [(has(oldObject.spec.jobTemplate) ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template)].all(old,
+              pod.spec != old.spec || pod.?metadata.?labels != old.?metadata.?labels
+              || [notes, old.?metadata.?annotations.orValue({})].exists(side, side.exists(key,
+                key != 'kubectl.kubernetes.io/restartedAt' && notes[?key] != old.?metadata.?annotations[?key]))))
+            && !authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()))
+  - name: namespace.submitter.workloads.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /validate}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+    namespaceSelector: {matchExpressions: [{key: muster.dev/schedule, operator: In, values: ["true"]}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
+          [pod.?metadata.?annotations.orValue({})].all(notes,
+            (pod.spec.schedulerName in ["muster"]
+            || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+            && 'yunikorn.apache.org/user.info' in notes
+            && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
+              + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
+            && (oldObject == null || [(has(oldObject.spec.jobTemplate) ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template)].all(old,
+              pod.spec != old.spec || pod.?metadata.?labels != old.?metadata.?labels
+              || [notes, old.?metadata.?annotations.orValue({})].exists(side, side.exists(key,
+                key != 'kubectl.kubernetes.io/restartedAt' && notes[?key] != old.?metadata.?annotations[?key]))))
+            && !authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()))
+  - name: yunikorn.submitter.workloads.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /validate}
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","muster"]}, {key: muster.dev/schedule, operator: NotIn, values: ["true"]}]}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
+          [pod.?metadata.?annotations.orValue({})].all(notes,
+            !('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
+            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && !has(pod.spec.nodeName)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+            && 'yunikorn.apache.org/user.info' in notes
+            && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
+              + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
+            && (oldObject == null || [(has(oldObject.spec.jobTemplate) ? oldObject.spec.jobTemplate.spec.template : oldObject.spec.template)].all(old,
+              pod.spec != old.spec || pod.?metadata.?labels != old.?metadata.?labels
+              || [notes, old.?metadata.?annotations.orValue({})].exists(side, side.exists(key,
+                key != 'kubectl.kubernetes.io/restartedAt' && notes[?key] != old.?metadata.?annotations[?key]))))
+            && !authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()))
+
+---
+# Source: muster/templates/flow-control.yaml
+# The levels that kube-scheduler has. Without these, a lease renewal would queue behind tenants.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: muster-leader-election
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchingPrecedence: 200
+  priorityLevelConfiguration: {name: leader-election}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: muster-scheduler, namespace: muster}
+      resourceRules:
+        - {apiGroups: ["coordination.k8s.io"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+---
+# Source: muster/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: muster-scheduler
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchingPrecedence: 800
+  priorityLevelConfiguration: {name: workload-high}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: muster-scheduler, namespace: muster}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+---
+# Source: muster/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchingPrecedence: 800
+  priorityLevelConfiguration: {name: muster-webhook}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: muster-webhook, namespace: muster}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+---
+# Source: muster/templates/flow-control.yaml
+# A level of its own, or the webhook's reads could wait for the seats of the creates that wait for it.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: muster-webhook
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 5
+    limitResponse: {type: Queue, queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}}
+
+---
+# Source: muster/templates/policies.yaml
+# The API server enforces these policies itself, so they hold while the webhook is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-new-pods
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        !(request.userInfo.username == 'system:serviceaccount:muster:muster-scheduler')
+        && (object.spec.schedulerName in ["muster"]
+          || object.metadata.?labels[?'muster.dev/placeholder'].hasValue())
+  variables:
+    - name: administrator
+      expression: authorizer.group('muster.dev').resource('records').check('update').allowed()
+  validations:
+    - expression: |-
+        !['muster.dev/placeholder', 'muster.dev/record'].exists(key,
+          object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
+        || variables.administrator
+      message: only Muster may set muster.dev/placeholder or muster.dev/record; remove it from the pod
+      reason: Forbidden
+    - expression: "!has(object.spec.nodeName) || variables.administrator"
+      message: a pod that names Muster as its scheduler cannot also set nodeName, which would skip its queue
+      reason: Forbidden
+    # With no submitter on record, a pod is taken for the work of the pod that owns it.
+    - expression: |-
+        object.metadata.?annotations[?'yunikorn.apache.org/user.info'].hasValue()
+        || object.metadata.?ownerReferences.orValue([]).all(owner, owner.kind != 'Pod'
+          || owner.uid in request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]))
+        || authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()
+      message: while Muster's webhook is down, a pod that another pod owns must be created by that pod
+      reason: Forbidden
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-pod-edits
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        !(request.userInfo.username == 'system:serviceaccount:muster:muster-scheduler')
+        && (object.spec.schedulerName in ["muster"]
+          || object.metadata.?labels[?'muster.dev/placeholder'].hasValue())
+        && (object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?annotations != oldObject.metadata.?annotations
+          || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences)
+  variables:
+    - name: administrator
+      expression: authorizer.group('muster.dev').resource('records').check('update').allowed()
+    - name: changed
+      expression: |-
+        [
+          'yunikorn.apache.org/user.info', 'yunikorn.apache.org/queue', 'queue',
+          'yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector', 'spark-role',
+          'yunikorn.apache.org/task-groups', 'yunikorn.apache.org/task-group-name',
+          'yunikorn.apache.org/schedulingPolicyParameters',
+          'muster.dev/gang', 'muster.dev/placeholder', 'muster.dev/record'].filter(key,
+          object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]
+          || object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  validations:
+    - expression: variables.changed.size() == 0 || variables.administrator
+      messageExpression: "variables.changed.join(', ') + ' cannot change once a pod is submitted to Muster'"
+      reason: Forbidden
+    # A pod that states no application id takes its controller's.
+    - expression: |-
+        object.metadata.?annotations[?'yunikorn.apache.org/app-id'].orValue('') != ''
+        || ['yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector'].exists(key,
+          object.metadata.?labels[?key].orValue('') != '')
+        || object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false)
+          || oldObject.metadata.?ownerReferences.orValue([]).exists(old,
+            old.uid == owner.uid && old.name == owner.name && old.?controller.orValue(false)))
+        || authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()
+      message: a new controller would move this pod to another of Muster's applications
+      reason: Forbidden
+---
+# Source: muster/templates/policies.yaml
+# The API server copies a Binding's labels and annotations to its pod.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-bindings
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  validations:
+    - expression: |-
+        request.userInfo.username == 'system:serviceaccount:muster:muster-scheduler'
+        || ![
+          'yunikorn.apache.org/user.info', 'yunikorn.apache.org/queue', 'queue',
+          'yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector', 'spark-role',
+          'yunikorn.apache.org/task-groups', 'yunikorn.apache.org/task-group-name',
+          'yunikorn.apache.org/schedulingPolicyParameters',
+          'muster.dev/gang', 'muster.dev/placeholder', 'muster.dev/record'].exists(key,
+          object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
+        || authorizer.group('muster.dev').resource('records').check('update').allowed()
+      message: only Muster may set a pod's user, queue, application, gang or record through a Binding
+      reason: Forbidden
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-templates
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  variables:
+    - name: template
+      expression: "(has(dyn(object).spec.jobTemplate) ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
+    - name: misplaced
+      expression: |-
+        ['muster.dev/schedule', 'muster.dev/gang'].filter(key,
+          !variables.template.?metadata.?annotations[?key].hasValue()
+          && [dyn(object), dyn(oldObject)].map(version, version != null
+            && (version.metadata.?annotations[?key].hasValue()
+              || version.spec.?jobTemplate.?metadata.?annotations[?key].hasValue())) == [true, false])
+  validations:
+    - expression: |-
+        !['muster.dev/placeholder', 'muster.dev/record'].exists(key,
+          variables.template.?metadata.?labels[?key].hasValue()
+          || variables.template.?metadata.?annotations[?key].hasValue())
+        || oldObject != null && variables.template == (has(dyn(oldObject).spec.jobTemplate) ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)
+      message: only Muster may set muster.dev/placeholder or muster.dev/record; remove it from the pod template
+      reason: Forbidden
+    # Otherwise its pods would go to the default scheduler without a word.
+    - expression: variables.misplaced.size() == 0
+      messageExpression: |-
+        'annotation ' + variables.misplaced[0] + ' belongs on the pod template, in spec.' + (request.kind.kind == 'CronJob' ? 'jobTemplate.spec.' : '') + 'template.metadata.annotations'
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-new-pods
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: muster-new-pods
+  validationActions: [Deny]
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-pod-edits
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: muster-pod-edits
+  validationActions: [Deny]
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-bindings
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: muster-bindings
+  validationActions: [Deny]
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-templates
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: muster-templates
+  validationActions: [Deny]
