@@ -1,1 +1,39 @@
-//! Sizes a Spark application's gang from Spark's own settings.
+//! Sizes the gang of a Spark application as Spark itself will size its pods. No I/O.
+//!
+//! Spark's settings can hold credentials. Only the keys that bear on scheduling are kept, and no
+//! error quotes a value.
+
+mod operator;
+mod pod;
+mod settings;
+mod submit;
+
+pub use operator::operator_gang;
+pub use submit::submitted_gang;
+
+use crate::model::MAX_GANG_MEMBERS;
+
+/// The largest `spark.properties` or pod template that is read. No ConfigMap holds more.
+pub const MAX_INPUT_BYTES: usize = 1 << 20;
+const MAX_CUSTOM_RESOURCES: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SparkError {
+    #[error("{0} is larger than {limit} MiB", limit = MAX_INPUT_BYTES >> 20)]
+    TooLarge(&'static str),
+    #[error("{key:?} is not {expected}")]
+    Setting { key: String, expected: &'static str },
+    #[error("{0:?} is not set, and Spark needs it")]
+    Missing(String),
+    #[error("the settings name more than {MAX_CUSTOM_RESOURCES} kinds of resource")]
+    TooManyResources,
+    #[error("the executor pod template is not a pod in YAML; see its line {line}")]
+    Template { line: u64 },
+    #[error("the SparkApplication's {field:?} is not of the expected form")]
+    Application { field: String },
+    #[error("it starts with {0} executors; a gang may have at most {MAX_GANG_MEMBERS} members")]
+    TooManyExecutors(u32),
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,37 @@
+//! The gang of a driver that `spark-submit` has created.
+
+use super::pod::{SparkPod, entries_of, overlay};
+use super::settings::Settings;
+use super::{MAX_INPUT_BYTES, SparkError};
+use crate::engine::Inference;
+use crate::model::{GangSpec, Occupant, SparkRole, keys, wire};
+
+/// The labels that Spark gives to a driver and its executors alike.
+const SHARED_LABELS: [&str; 3] = [keys::SPARK_APP_ID, "spark-app-name", "spark-version"];
+
+/// Sizes the gang from the driver's `spark.properties` and the executor pod template, if any.
+pub fn submitted_gang(
+    driver: &Occupant,
+    properties: &str,
+    executor_template: Option<&str>,
+) -> Result<Inference, SparkError> {
+    let settings = Settings::from_properties(properties)?;
+    let template = executor_template.map(read_template).transpose()?.unwrap_or_default();
+    let mut executor = SparkPod::new(SparkRole::Executor, &settings, template)?;
+    let shared = driver.labels.filtered(|key| SHARED_LABELS.contains(&key));
+    executor.labels = overlay(&executor.labels, entries_of(&shared));
+
+    let mut gang = GangSpec::like(driver, Some(&SparkRole::Driver.task_group()), 1);
+    gang.groups.extend(Some(executor.into_group(&settings)?).filter(|group| group.min_member > 0));
+    Ok(Inference { gang, uses_block_service: settings.flag("spark.shuffle.service.enabled")? })
+}
+
+fn read_template(yaml: &str) -> Result<wire::Pod, SparkError> {
+    if yaml.len() > MAX_INPUT_BYTES {
+        return Err(SparkError::TooLarge("the executor pod template"));
+    }
+    // The parser's own message quotes the lines around the fault.
+    serde_saphyr::from_str(yaml).map_err(|error| SparkError::Template {
+        line: error.location().map_or(1, |location| location.line()),
+    })
+}
