@@ -4,10 +4,12 @@ use super::problem::{Problem, Warnings, nearest, quoted};
 use super::yaml::{self, Node, Value};
 use super::{Config, ConfigError, QUEUES_KEY, SETTINGS_KEY, Source, settings};
 
+const KEYS: [&str; 2] = [QUEUES_KEY, SETTINGS_KEY];
+
 /// A configuration that a file holds.
 #[derive(Debug)]
 pub struct Found {
-    /// The quoted name of its ConfigMap, if it is in one.
+    /// The quoted name of its ConfigMap, if it has one.
     pub config_map: Option<String>,
     pub has_queues: bool,
     pub config: Config,
@@ -18,10 +20,13 @@ impl Config {
     pub fn find_in(name: &str, text: &str) -> Result<Vec<Found>, ConfigError> {
         let file = Source { name, text, lines_before: 0 };
         let documents = yaml::documents(text).map_err(|problem| problem.in_file(&file))?;
+        if documents.is_empty() {
+            return Err(Problem::new(1, "the file is empty").in_file(&file));
+        }
         let any_has = |keys: &[&str]| {
             documents.iter().any(|top| keys.iter().any(|key| top.get(key).is_some()))
         };
-        if any_has(&["kind", "apiVersion"]) {
+        if any_has(&["kind", "apiVersion", QUEUES_KEY, SETTINGS_KEY]) {
             return from_objects(&documents, &file);
         }
         let has_queues = any_has(&["partitions"]) || !any_has(&settings::SECTIONS);
@@ -36,14 +41,16 @@ fn from_objects(documents: &[Node], file: &Source) -> Result<Vec<Found>, ConfigE
     let mut found = Vec::new();
     let mut slip = None;
     for object in objects.filter(is_config_map) {
-        if data(&object, QUEUES_KEY).or(data(&object, SETTINGS_KEY)).is_some() {
+        if KEYS.iter().any(|key| data(&object).get(key).is_some()) {
             found.push(from_config_map(&object, file)?);
         } else {
             slip = slip.or_else(|| misnamed_keys(&object).next());
         }
     }
     if found.is_empty() {
-        let nothing = format!("no ConfigMap here has {QUEUES_KEY} or {SETTINGS_KEY} under data");
+        let nothing = format!(
+            "nothing here has kind: ConfigMap, with {QUEUES_KEY} or {SETTINGS_KEY} under data"
+        );
         return Err(slip.unwrap_or(Problem::new(1, nothing)).in_file(file));
     }
     Ok(found)
@@ -54,32 +61,32 @@ fn is_config_map(object: &Node) -> bool {
     object.get("kind").is_none_or(|kind| kind.text().is_ok_and(|kind| kind == "ConfigMap"))
 }
 
-fn data<'a>(config_map: &'a Node, key: &str) -> Option<&'a Node> {
-    config_map.get("data")?.get(key)
+/// A ConfigMap's data, which may also have been saved without the object around it.
+fn data(config_map: &Node) -> &Node {
+    config_map.get("data").unwrap_or(config_map)
 }
 
 fn misnamed_keys(config_map: &Node) -> impl Iterator<Item = Problem> {
-    let entries = config_map.get("data").and_then(|data| data.entries().ok());
-    entries.into_iter().flatten().filter_map(|entry| {
-        let meant =
-            nearest(&entry.key, &[QUEUES_KEY, SETTINGS_KEY]).filter(|key| entry.key != *key)?;
+    let entries = data(config_map).entries().unwrap_or_default();
+    entries.iter().filter_map(|entry| {
+        let meant = nearest(&entry.key, &KEYS).filter(|key| entry.key != *key)?;
         Some(entry.problem(format!("{} is not read; did you mean {meant}?", quoted(&entry.key))))
     })
 }
 
 fn from_config_map(object: &Node, file: &Source) -> Result<Found, ConfigError> {
     let name = object.get("metadata").and_then(|metadata| metadata.get("name")?.text().ok());
-    let name = quoted(name.unwrap_or_default());
-    let keys = [QUEUES_KEY, SETTINGS_KEY];
-    let labels = keys.map(|key| format!("{}, {key} of ConfigMap {name}", file.name));
+    let name = name.map(quoted);
+    let of = name.as_ref().map(|name| format!(" of ConfigMap {name}")).unwrap_or_default();
+    let labels = KEYS.map(|key| format!("{}, {key}{of}", file.name));
     let [queues, settings] =
-        [0, 1].map(|at| data(object, keys[at]).map(|node| embedded(node, &labels[at], file)));
+        [0, 1].map(|at| data(object).get(KEYS[at]).map(|node| embedded(node, &labels[at], file)));
     let has_queues = queues.is_some();
     let mut config = Config::from_sources(queues.transpose()?, settings.transpose()?)?;
     let mut warnings = Warnings::default();
     misnamed_keys(object).for_each(|slip| warnings.add(slip));
     config.warnings.extend(warnings.into_lines(file));
-    Ok(Found { config_map: Some(name), has_queues, config })
+    Ok(Found { config_map: name, has_queues, config })
 }
 
 /// Messages give the file's own lines where the text is laid out in it, else the text's.

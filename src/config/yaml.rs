@@ -63,14 +63,24 @@ pub(super) fn documents(text: &str) -> Result<Vec<Node>, Problem> {
 fn syntax_problem(text: &str, error: &ScanError) -> Problem {
     let line = error.marker().line();
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    // What a web page leaves in pasted text. The parser only stumbles some lines after it.
+    let no_break_space = text
+        .lines()
+        .take(line)
+        .position(|earlier| earlier.split('#').next().is_some_and(|code| code.contains('\u{a0}')));
     let fix = if written.split([' ', '[', ']', ',', '}']).any(|word| word == "*") {
-        "put the * in quotes"
+        "put the * in quotes".into()
     } else if written.contains('\t') {
-        "indent with spaces, not tabs"
+        "indent with spaces, not tabs".into()
+    } else if written.starts_with("```") {
+        "remove the Markdown fence".into()
+    } else if let Some(index) = no_break_space {
+        format!("replace the no-break space on line {} with a plain one", index + 1)
     } else {
-        "check the indentation, colons and quotes on this line and the one before"
+        "check the indentation, colons and quotes on this line and the one before".into()
     };
-    Problem::new(line, format!("not valid YAML ({}); {fix}", error.info().escape_debug()))
+    let cause = error.info().replace(char::is_control, "?");
+    Problem::new(line, format!("not valid YAML ({cause}); {fix}"))
 }
 
 /// A finished value, and what each alias to it adds to the document.

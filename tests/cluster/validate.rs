@@ -68,6 +68,7 @@ fn a_fault_is_given_by_its_line_in_the_file() {
 fn settings_and_warnings_pass() {
     assert_outcome("gangs: {timeout: 1h}", 0, "valid: settings only");
     assert_outcome(config_map("settings.yaml", "gangs: {timeout: 1h}"), 0, "settings only");
+    assert_outcome("settings.yaml: |\n  gangs: {timeout: 1h}", 0, "valid: settings only");
     assert_outcome("partitions: [{queues: [{name: a}]}]", 0, "warning: FILE, line 1: no ACL");
     let misnamed = config_map("queues.yaml", EXAMPLE) + "  setting.yaml: ''\n";
     assert_outcome(misnamed, 0, "did you mean settings.yaml?");
@@ -75,7 +76,8 @@ fn settings_and_warnings_pass() {
 
 #[test]
 fn a_file_without_a_configuration_fails() {
-    assert_outcome("kind: Pod", 1, "no ConfigMap here has queues.yaml");
+    assert_outcome("kind: Pod", 1, "nothing here has kind: ConfigMap");
+    assert_outcome("", 1, "the file is empty");
     assert_outcome(config_map("queues.yml", EXAMPLE), 1, "did you mean queues.yaml?");
     assert_outcome(config_map("queues.yaml", MISSPELT).replace(" |", ""), 1, "starts with a |");
     assert_outcome(b"\xff\xfep\0", 1, "UTF-8");

@@ -120,6 +120,8 @@ fn mistakes_in_the_file_are_refused() {
         ),
         (file("limits: []"), ["line 2", "has no queues"]),
         (format!("{0}---\n{0}", file("queues: []")), ["line 5", "second YAML document"]),
+        ("a: 1\nb:\u{a0}2\nc: 3".into(), ["not valid YAML", "no-break space on line 2"]),
+        ("```yaml\npartitions:".into(), ["line 1", "Markdown fence"]),
         ("partitions: []".into(), ["line 1", "no partition"]),
         ("partitions: [{queues: []}, {name: default}]".into(), ["line 1", "second default"]),
         ("just words".into(), ["line 1", "the file needs a map"]),
