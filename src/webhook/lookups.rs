@@ -1,0 +1,126 @@
+//! The objects that a pod's review depends on, each read once for all of an owner's pods.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::memo::Memo;
+use super::sizing::{SizingError, owner_gang_size};
+use crate::model::wire::{self, Metadata};
+use crate::model::{GangSpec, Membership, Owner, SparkRole, Text, Uid, User};
+use crate::spark::{self, SparkError};
+
+/// Half of the time that the chart gives a review.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LookupError {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("the API server did not answer within {} s", TIMEOUT.as_secs())]
+    Timeout(#[from] tokio::time::error::Elapsed),
+    #[error("pod {0:?} no longer exists")]
+    Gone(Text),
+    #[error(transparent)]
+    Unreadable(#[from] serde_json::Error),
+    #[error(transparent)]
+    Sizing(#[from] SizingError),
+    #[error(transparent)]
+    Spark(#[from] SparkError),
+}
+
+/// What executors take from a driver that is Muster's. None of it can change.
+pub struct Driver {
+    pub uid: Uid,
+    pub app_id: Text,
+    pub queue: Option<Text>,
+    pub user: User,
+    /// The user name of its service account.
+    pub account: String,
+}
+
+pub struct Lookups {
+    client: Client,
+    scheduler_names: Vec<Text>,
+    drivers: Memo<(Text, Uid), Option<Arc<Driver>>>,
+    sizes: Memo<(Text, Uid), u32>,
+}
+
+impl Lookups {
+    pub fn new(client: Client, scheduler_names: Vec<Text>) -> Self {
+        Self {
+            client,
+            scheduler_names,
+            drivers: Memo::new(Duration::from_secs(3600)),
+            // A Job's remaining completions fall as it runs.
+            sizes: Memo::new(Duration::from_secs(1)),
+        }
+    }
+
+    /// The pod's driver, if it is an executor and that driver is Muster's.
+    pub async fn driver_of(
+        &self,
+        namespace: &Text,
+        pod: &Metadata,
+    ) -> Result<Option<Arc<Driver>>, LookupError> {
+        let is_executor = SparkRole::of(pod) == Some(SparkRole::Executor);
+        let Some(owner) = pod.controller().filter(|owner| is_executor && owner.kind == "Pod")
+        else {
+            return Ok(None);
+        };
+        let key = (namespace.clone(), owner.uid.clone());
+        let driver = self.drivers.get(key, self.read_driver(namespace, owner));
+        tokio::time::timeout(TIMEOUT, driver).await?
+    }
+
+    async fn read_driver(
+        &self,
+        namespace: &str,
+        owner: &Owner,
+    ) -> Result<Option<Arc<Driver>>, LookupError> {
+        let pods = Api::<DynamicObject>::namespaced_with(
+            self.client.clone(),
+            namespace,
+            &ApiResource::erase::<Pod>(&()),
+        );
+        let stored = serde_json::to_value(pods.get_opt(&owner.name).await?)?;
+        let pod = Option::<wire::Pod>::deserialize(&stored)?;
+        let pod = pod.filter(|pod| pod.metadata.uid == owner.uid);
+        let pod = pod.ok_or_else(|| LookupError::Gone(owner.name.clone()))?;
+        if !self.scheduler_names.contains(&pod.spec.scheduler_name) {
+            return Ok(None);
+        }
+        let Membership { app_id, queue, user, .. } = Membership::of(&pod.metadata, &pod.spec);
+        let account = stored["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+        let account = format!("system:serviceaccount:{namespace}:{account}");
+        Ok(Some(Arc::new(Driver { uid: pod.metadata.uid, app_id, queue, user, account })))
+    }
+
+    pub async fn gang_size(&self, namespace: &Text, owner: &Owner) -> Result<u32, LookupError> {
+        let key = (namespace.clone(), owner.uid.clone());
+        let size = self.sizes.get(key, owner_gang_size(&self.client, namespace, owner));
+        Ok(tokio::time::timeout(TIMEOUT, size).await??)
+    }
+
+    /// The task groups of one of Spark Operator's applications.
+    pub async fn operator_gang(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<GangSpec, LookupError> {
+        let kind = GroupVersionKind::gvk("sparkoperator.k8s.io", "v1beta2", "SparkApplication");
+        let applications = Api::<DynamicObject>::namespaced_with(
+            self.client.clone(),
+            namespace,
+            &ApiResource::from_gvk(&kind),
+        );
+        let application = tokio::time::timeout(TIMEOUT, applications.get(name)).await??;
+        let application: Value = serde_json::to_value(application)?;
+        Ok(spark::operator_gang(&application)?)
+    }
+}

@@ -1,0 +1,61 @@
+//! Which pods are Muster's. The chart's `_cel.tpl` says the same to the API server.
+
+use super::context::Context;
+use super::review::Objection;
+use crate::model::wire::{self, Metadata};
+use crate::model::{Labels, keys};
+
+pub const YUNIKORN_PREFIX: &str = "yunikorn.apache.org/";
+const YUNIKORN: &str = "yunikorn";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    Selected,
+    /// It does not ask for Muster, but may follow a Spark driver there.
+    Undecided,
+    LeftAlone,
+}
+
+/// Whether a pod or a template is for Muster.
+pub fn select(context: &Context, pod: &wire::Pod, namespace_selected: bool) -> Selection {
+    let wire::Object { metadata, spec, .. } = pod;
+    if !spec.node_name.is_empty() || metadata.labels.get(keys::PLACEHOLDER).is_some() {
+        return Selection::LeftAlone;
+    }
+    // No opt-out here: the scheduler will take it, so its submitter must be on record.
+    if context.scheduler_names.contains(&spec.scheduler_name) {
+        return Selection::Selected;
+    }
+    let movable = ["", "default-scheduler", YUNIKORN].contains(&spec.scheduler_name.as_str())
+        && !says(metadata, "false")
+        && !metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet");
+    let has_yunikorn_key =
+        |map: &Labels| map.iter().any(|(key, _)| key.starts_with(YUNIKORN_PREFIX));
+    let speaks_yunikorn = spec.scheduler_name == YUNIKORN
+        || has_yunikorn_key(&metadata.annotations)
+        || has_yunikorn_key(&metadata.labels);
+    let asks =
+        [keys::SCHEDULE, keys::GANG].iter().any(|key| metadata.annotations.get(key).is_some());
+    if !movable {
+        Selection::LeftAlone
+    } else if asks || namespace_selected || (speaks_yunikorn && !context.yunikorn_installed()) {
+        Selection::Selected
+    } else {
+        Selection::Undecided
+    }
+}
+
+/// Refuses a `muster.dev/schedule` that could be meant either way.
+pub fn check(metadata: &Metadata) -> Result<(), Objection> {
+    let stated = metadata.annotations.get(keys::SCHEDULE).is_some();
+    if stated && !says(metadata, "true") && !says(metadata, "false") {
+        let key = keys::SCHEDULE;
+        return Err(Objection::Invalid(format!("annotation {key}: write \"true\" or \"false\"")));
+    }
+    Ok(())
+}
+
+fn says(metadata: &Metadata, word: &str) -> bool {
+    let stated = metadata.annotations.get(keys::SCHEDULE);
+    stated.is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+}

@@ -1,0 +1,152 @@
+//! `/mutate` and `/validate` over TLS.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::serve::Listener;
+use axum::{Json, Router};
+use bytes::Bytes;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::context::Context;
+use super::metrics::Metrics;
+use super::review::{self, Admitted, Objection, Request, Review, Verdict};
+use super::{config_map, pod, template};
+
+/// An update holds two objects, each of up to the API server's 3 MiB.
+const MAX_REVIEW_BYTES: usize = 8 << 20;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the API server's 90 s: closing first could lose a request that is on its way.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+enum Stage {
+    /// The API server sees a namespace's new label before a watch does, so it says by the path
+    /// that it calls whether the namespace is selected.
+    Mutate {
+        namespace_selected: bool,
+    },
+    Validate,
+}
+
+struct Reviewer {
+    context: Context,
+    metrics: Metrics,
+    stop: CancellationToken,
+}
+
+pub fn routes(context: Context, metrics: Metrics, stop: CancellationToken) -> Router {
+    let handler = |stage| {
+        post(async move |State(reviewer): State<Arc<Reviewer>>, body: Bytes| {
+            reviewer.respond(stage, &body).await
+        })
+    };
+    Router::new()
+        .route("/mutate", handler(Stage::Mutate { namespace_selected: false }))
+        .route("/mutate/selected", handler(Stage::Mutate { namespace_selected: true }))
+        .route("/validate", handler(Stage::Validate))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .with_state(Arc::new(Reviewer { context, metrics, stop }))
+}
+
+impl Reviewer {
+    async fn respond(&self, stage: Stage, body: &[u8]) -> Response {
+        let mut response = match self.answer(stage, body).await {
+            Ok(review) => Json(review).into_response(),
+            Err(error) => {
+                tracing::warn!(%error, "gave no verdict");
+                (StatusCode::BAD_REQUEST, error.to_string()).into_response()
+            }
+        };
+        // Moves the API server's connections to other replicas before this one closes them.
+        if self.stop.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    async fn answer(&self, stage: Stage, body: &[u8]) -> Result<serde_json::Value, Objection> {
+        let started = Instant::now();
+        let Review { request } = serde_json::from_slice(body)?;
+        let (subject, verdict) = self.judge(stage, &request).await;
+        self.metrics.observe(subject, &verdict, started.elapsed());
+        review::response(&request.uid, verdict)
+    }
+
+    async fn judge(&self, stage: Stage, request: &Request<'_>) -> (&'static str, Verdict) {
+        let context = &self.context;
+        let selected = |said: bool| said || context.selects_namespace(&request.namespace);
+        match (stage, request.kind(), template::path(request.kind())) {
+            (Stage::Mutate { namespace_selected }, "Pod", _) if request.is_creation() => {
+                ("pod", pod::mutate(context, request, selected(namespace_selected)).await)
+            }
+            (Stage::Mutate { namespace_selected }, _, Some(path)) => {
+                ("template", template::mutate(context, request, path, selected(namespace_selected)))
+            }
+            (Stage::Validate, "Pod", _) if request.is_creation() => {
+                ("submitter", pod::validate(context, request).await)
+            }
+            (Stage::Validate, _, Some(path)) => {
+                ("submitter", template::validate(context, request, path))
+            }
+            (Stage::Validate, "ConfigMap", _) => ("config", config_map::validate(context, request)),
+            _ => ("other", Ok(Admitted::default())),
+        }
+    }
+}
+
+/// Serves until `leave` completes, and then finishes the reviews in progress.
+pub async fn serve(
+    mut listener: TcpListener,
+    tls: TlsAcceptor,
+    routes: Router,
+    leave: impl Future<Output = ()>,
+) {
+    let connections = GracefulShutdown::new();
+    let accept = async {
+        loop {
+            let (stream, peer) = Listener::accept(&mut listener).await;
+            let served = converse(stream, tls.clone(), routes.clone(), connections.watcher());
+            tokio::spawn(async move {
+                if let Err(error) = served.await {
+                    tracing::debug!(%peer, %error, "a connection failed");
+                }
+            });
+        }
+    };
+    tokio::select! {
+        () = leave => {}
+        () = accept => {}
+    }
+    drop(listener);
+    if timeout(LAST_REPLIES_TIMEOUT, connections.shutdown()).await.is_err() {
+        tracing::warn!("stopping with connections still open");
+    }
+}
+
+async fn converse(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    routes: Router,
+    watcher: Watcher,
+) -> Result<(), axum::BoxError> {
+    stream.set_nodelay(true)?;
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+    let mut http = auto::Builder::new(TokioExecutor::new());
+    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    watcher
+        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)))
+        .await
+}

@@ -1,0 +1,156 @@
+//! Reviews of Jobs, Deployments and the other kinds that hold a pod template.
+//!
+//! A template records whoever last changed what its pods run. Any other update leaves it exactly
+//! as it was, because a change to a template starts a rollout.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::context::{Context, is_controller};
+use super::edit::{Editable, annotate};
+use super::review::{Admitted, Objection, Request, Verdict};
+use super::selection::{self, Selection};
+use super::sizing::{self, SizingError};
+use super::{slips, submitter};
+use crate::model::wire::{self, Metadata};
+use crate::model::{GangRequest, GangSize, Membership, keys};
+
+/// All that `kubectl rollout restart` changes.
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+/// On a Job that `kubectl create job --from` copies from a CronJob.
+const INSTANTIATE: &str = "cronjob.kubernetes.io/instantiate";
+
+/// Where a kind keeps its pod template.
+pub fn path(kind: &str) -> Option<&'static [&'static str]> {
+    match kind {
+        "CronJob" => Some(&["spec", "jobTemplate", "spec", "template"]),
+        "Job"
+        | "Deployment"
+        | "ReplicaSet"
+        | "StatefulSet"
+        | "DaemonSet"
+        | "ReplicationController" => Some(&["spec", "template"]),
+        _ => None,
+    }
+}
+
+/// Records the submitter, and finds faults that would otherwise reach only a controller.
+pub fn mutate(
+    context: &Context,
+    request: &Request,
+    path: &[&str],
+    namespace_selected: bool,
+) -> Verdict {
+    let (object, old_object): (Value, Option<Value>) = (request.object()?, request.old_object()?);
+    let (template, old) = (at(&object, path), old_object.as_ref().map(|old| at(old, path)));
+    let requester = request.user_info.user();
+    // A Deployment makes ReplicaSets until one has its template.
+    if old == Some(template) || is_controller(&requester) {
+        return Ok(Admitted::default());
+    }
+    let owner = Metadata::deserialize(&object["metadata"])?;
+    let mut pod = wire::Pod::deserialize(template)?;
+    let before = Editable::of(&pod);
+    if request.kind() == "Job" && request.is_creation() {
+        inherit_request(&owner, &mut pod.metadata);
+    }
+    let mut warnings = slips::of_keys(&pod.metadata);
+    let moved =
+        request.kind() != "DaemonSet" || context.scheduler_names.contains(&pod.spec.scheduler_name);
+    if moved && selection::select(context, &pod, namespace_selected) == Selection::Selected {
+        warnings.extend(left_on_owner(&owner, &pod.metadata));
+        let ignored = [keys::USER_INFO, RESTARTED_AT];
+        let unchanged = old.filter(|old| without(old, &ignored) == without(template, &ignored));
+        if unchanged.is_none() {
+            check_gang(request.kind(), &object, &pod, &mut warnings)?;
+            let copied = old.is_some() || owner.annotations.has(INSTANTIATE, "manual");
+            if copied
+                && !context.trusts(&requester)
+                && let Some(earlier) = submitter::claimed(&pod.metadata)?
+                && earlier.name != requester.name
+            {
+                let (now, earlier) = (&requester.name, earlier.name);
+                warnings.push(format!("Muster will run these pods as {now:?}, not {earlier:?}"));
+                submitter::record(&mut pod.metadata, &requester);
+            }
+        }
+        let recorded =
+            unchanged.and_then(|old| old["metadata"]["annotations"][keys::USER_INFO].as_str());
+        match (recorded, pod.metadata.annotations.get(keys::USER_INFO)) {
+            // `kubectl replace` and many operators write the template whole.
+            (Some(recorded), None) => annotate(&mut pod.metadata, keys::USER_INFO, recorded),
+            (Some(recorded), Some(sent)) if recorded == sent => {}
+            _ => submitter::record_unless_another(&mut pod.metadata, &requester)?,
+        }
+    }
+    Ok(Admitted { patch: before.patch_to(&pod, path), warnings })
+}
+
+/// Refuses a new or changed template that names a submitter whom its requester may not name.
+pub fn validate(context: &Context, request: &Request, path: &[&str]) -> Verdict {
+    let (object, old): (Value, Option<Value>) = (request.object()?, request.old_object()?);
+    let essence = |object| without(at(object, path), &[RESTARTED_AT]);
+    let pod = wire::Pod::deserialize(at(&object, path))?;
+    if old.as_ref().map(essence) != Some(essence(&object))
+        && let Some(claimed) = submitter::claimed(&pod.metadata)?
+    {
+        submitter::check(context, &claimed, &request.user_info.user())?;
+    }
+    Ok(Admitted::default())
+}
+
+fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(object, |value, key| &value[key])
+}
+
+/// A template less some annotations, for comparison.
+fn without(template: &Value, ignored: &[&str]) -> Value {
+    let mut template = template.clone();
+    if let Some(metadata) = template.get_mut("metadata").and_then(Value::as_object_mut)
+        && let Some(Value::Object(mut annotations)) = metadata.remove("annotations")
+    {
+        annotations.retain(|key, _| !ignored.contains(&key.as_str()));
+        if !annotations.is_empty() {
+            metadata.insert("annotations".into(), annotations.into());
+        }
+    }
+    template
+}
+
+/// A Job's template never changes, so a copy of the Job's own request cannot go stale.
+fn inherit_request(job: &Metadata, template: &mut Metadata) {
+    for key in [keys::SCHEDULE, keys::GANG] {
+        if let (Some(value), None) = (job.annotations.get(key), template.annotations.get(key)) {
+            annotate(template, key, value.clone());
+        }
+    }
+}
+
+fn left_on_owner(owner: &Metadata, template: &Metadata) -> impl Iterator<Item = String> {
+    let on_template = |key| template.annotations.get(key).or(template.labels.get(key)).is_some();
+    let keys = owner.annotations.iter().chain(owner.labels.iter()).map(|(key, _)| key);
+    keys.filter(move |key| slips::is_read(key) && !on_template(key))
+        .map(|key| format!("{key} has no effect here; it belongs on the pod template"))
+}
+
+fn check_gang(
+    kind: &str,
+    object: &Value,
+    pod: &wire::Pod,
+    warnings: &mut Vec<String>,
+) -> Result<(), Objection> {
+    selection::check(&pod.metadata)?;
+    let gang = GangRequest::parse(&pod.metadata, warnings)?;
+    let membership = Membership::of(&pod.metadata, &pod.spec);
+    warnings.extend(slips::of_gang(pod, &membership));
+    if matches!(gang, GangRequest::Gang(GangSize::Auto, _)) && membership.spark_role.is_none() {
+        let spec = match kind {
+            "Job" | "StatefulSet" => &object["spec"],
+            "CronJob" => &object["spec"]["jobTemplate"]["spec"],
+            _ => return Err(SizingError::Unsizable.into()),
+        };
+        let at_once = spec["parallelism"].as_i64().or(spec["replicas"].as_i64()).unwrap_or(1);
+        sizing::within_limit(at_once.min(spec["completions"].as_i64().unwrap_or(i64::MAX)))?;
+    }
+    Ok(())
+}
