@@ -1,8 +1,91 @@
 //! `muster sandbox`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::time::Duration;
 
-pub fn run(_: Args) -> super::Outcome {
-    Err("this build has no sandbox command".into())
+use super::Outcome;
+use crate::sandbox::pretend::Kubelets;
+use crate::sandbox::{ControlPlane, Muster, Options, Tool, build, demo, objects};
+
+const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show gangs, queues and bad-node exclusion at work, check each step, and exit.
+    #[arg(long)]
+    demo: bool,
+    /// How many pretend nodes to start with, each of 8 CPUs and 32Gi.
+    #[arg(long, default_value_t = 4, conflicts_with = "demo")]
+    #[arg(value_parser = clap::value_parser!(u16).range(..=10_000))]
+    nodes: u16,
+}
+
+pub fn run(args: Args) -> Outcome {
+    super::run_until_signalled(async |stop| match stop.run_until_cancelled(serve(&args)).await {
+        Some(outcome) => outcome,
+        None if args.demo => Err("the demo was interrupted".into()),
+        None => Ok(()),
+    })
+}
+
+async fn serve(args: &Args) -> Outcome {
+    eprintln!("Starting Kubernetes and Muster on 127.0.0.1 ...");
+    let mut plane =
+        ControlPlane::start(&Options { controllers: true, ..Options::default() }).await?;
+    let kubelets = Kubelets::start(plane.client());
+    for (number, zone) in (1..=args.nodes).zip(ZONES.iter().cycle()) {
+        let node = build::node(&format!("node-{number}")).cpu("8").memory("32Gi").zone(zone);
+        objects::create(&plane.client(), &node.into()).await?;
+    }
+    let queues = demo::first_queues();
+    let config = [("queues.yaml", queues.as_str())];
+    let config: &[_] = if args.demo { &config } else { &[] };
+    let mut muster = Muster::start(&plane, &std::env::current_exe()?, config).await?;
+
+    let client = plane.client();
+    if args.demo {
+        return Ok(tokio::select! {
+            shown = demo::show(client, &kubelets) => shown,
+            died = first_death(&mut plane, &mut muster) => died,
+        }?);
+    }
+    let _default_scheduler = plane.start_kube_scheduler().await?;
+    greet(&plane, &muster, args.nodes).await?;
+    Ok(first_death(&mut plane, &mut muster).await?)
+}
+
+async fn first_death(plane: &mut ControlPlane, muster: &mut Muster) -> crate::sandbox::Result<()> {
+    loop {
+        plane.check_running()?;
+        muster.check_running()?;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+async fn greet(plane: &ControlPlane, muster: &Muster, nodes: u16) -> Outcome {
+    let kubectl = Tool::Kubectl.path().await?;
+    let (kubectl, kubeconfig) = (kubectl.display(), plane.admin().kubeconfig().display());
+    let (dashboard, metrics) = (muster.scheduler.address(), muster.scheduler.metrics_address());
+    let scheduler_log = muster.scheduler.process.log_path().display();
+    let webhook_log = muster.webhook.process.log_path().display();
+    println!(
+        "The sandbox is up: a real control plane, Muster, and {nodes} pretend nodes that run no containers.
+
+  Dashboard      http://{dashboard}/
+  Metrics        http://{metrics}/metrics
+  Scheduler log  {scheduler_log}
+  Webhook log    {webhook_log}
+
+In another terminal:
+
+  export KUBECONFIG='{kubeconfig}'
+  kubectl() {{ '{kubectl}' \"$@\"; }}
+
+  kubectl run hello --image=busybox --annotations=muster.dev/schedule=true
+  kubectl apply -f examples/spark.yaml     # from Muster's source tree
+  kubectl get pods -o wide --watch
+  kubectl edit configmap muster -n muster  # queues.yaml and settings.yaml
+
+Ctrl-C stops it and removes everything."
+    );
+    Ok(())
 }

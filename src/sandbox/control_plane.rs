@@ -14,13 +14,14 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use super::error::trying_to;
-use super::process::{Launch, read_output};
+use super::process::Launch;
 use super::scratch::Scratch;
-use super::{Error, Identity, Port, Process, Result, Tool, objects};
+use super::{Identity, Port, Process, Result, Tool, objects};
 
 /// A socket in the private directory: over TCP, any local user could rewrite the cluster.
 /// etcd insists on the form `host:port`, and takes it for the file's name.
 const ETCD_SOCKET: &str = "localhost:2379";
+const ETCD_DATA: &str = "etcd";
 
 /// Nothing here watches nodes' heartbeats, so pretend nodes need send none.
 const CONTROLLERS: [&str; 16] = [
@@ -44,13 +45,19 @@ const CONTROLLERS: [&str; 16] = [
 const UNLIMITED_RATE: u32 = 100_000;
 const TOKEN_LIFE_SECONDS: u32 = 365 * 24 * 3600;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// Run kube-controller-manager: Jobs, garbage collection, quotas, volume binding and so on.
     pub controllers: bool,
     /// More flags for kube-apiserver.
     pub api_server_args: Vec<String>,
+    /// Start with a copy of these objects.
+    pub snapshot: Option<Snapshot>,
 }
+
+/// The data of a control plane that has been stopped.
+#[derive(Clone)]
+pub struct Snapshot(Arc<Scratch>);
 
 /// A running control plane. Dropping it ends its processes and removes its files.
 pub struct ControlPlane {
@@ -71,6 +78,10 @@ impl ControlPlane {
     pub async fn start(options: &Options) -> Result<Self> {
         let (etcd, api_server) = (Tool::Etcd.path().await?, Tool::ApiServer.path().await?);
         let scratch = Arc::new(Scratch::new()?);
+        if let Some(Snapshot(source)) = &options.snapshot {
+            let args = ["-R".into(), source.path().join(ETCD_DATA), ETCD_DATA.into()];
+            launch(&scratch, "cp".into(), args).run(scratch.path()).await?;
+        }
         let etcd = start_etcd(etcd, &scratch).await?;
 
         let port = Port::reserve()?;
@@ -194,22 +205,21 @@ impl ControlPlane {
         program: &Path,
         args: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<(String, String)> {
-        let launch = self.launch_as(identity, program, args);
-        let (stdout, stderr) = (self.scratch.fresh_path("out"), self.scratch.fresh_path("err"));
-        let status = launch.spawn(Path::new("."), &stdout, &stderr)?.ended().await;
-        let (stdout, stderr) = (read_output(&stdout), read_output(&stderr));
-        if status.success() {
-            return Ok((stdout, stderr));
-        }
-        Err(Error::Exited { name: launch.name(), status, output: stdout + &stderr })
+        self.launch_as(identity, program, args).run(Path::new(".")).await
     }
 
     /// Starts kube-scheduler, for pods that name `default-scheduler`, with no client rate limit.
     pub async fn start_kube_scheduler(&self) -> Result<Process> {
+        self.start_kube_scheduler_as("default-scheduler").await
+    }
+
+    /// Likewise, for pods that name `scheduler_name`.
+    pub async fn start_kube_scheduler_as(&self, scheduler_name: &str) -> Result<Process> {
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": scheduler_name}],
             "clientConnection": {
                 "kubeconfig": self.admin.kubeconfig(),
                 "qps": UNLIMITED_RATE,
@@ -236,6 +246,11 @@ impl ControlPlane {
     pub fn check_running(&mut self) -> Result<()> {
         let parts = [&mut self.etcd, &mut self.api_server].into_iter();
         parts.chain(&mut self.controllers).try_for_each(Process::check_running)
+    }
+
+    /// Stops everything and keeps the data, from which any number of control planes can start.
+    pub fn into_snapshot(self) -> Snapshot {
+        Snapshot(self.scratch)
     }
 
     fn launch_as(
@@ -288,7 +303,7 @@ fn launch(
 
 async fn start_etcd(program: PathBuf, scratch: &Arc<Scratch>) -> Result<Process> {
     let args = [
-        "--data-dir=etcd".into(),
+        format!("--data-dir={ETCD_DATA}"),
         format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
         format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         "--listen-peer-urls=unix://localhost:2380".into(),

@@ -13,6 +13,7 @@ use super::scratch::Scratch;
 #[derive(Clone)]
 pub struct Identity {
     kubeconfig: PathBuf,
+    config: Config,
     client: Client,
 }
 
@@ -33,11 +34,16 @@ impl Identity {
         let mut config =
             Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
-        Ok(Self { kubeconfig, client: config.try_into()? })
+        Ok(Self { kubeconfig, client: config.clone().try_into()?, config })
     }
 
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    /// For building a client of another kind.
+    pub fn config(&self) -> Config {
+        self.config.clone()
     }
 
     pub fn client(&self) -> Client {

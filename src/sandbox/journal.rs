@@ -1,10 +1,11 @@
 //! A record of what happened to pods, in the API server's order.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures::StreamExt;
 use kube::Client;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::changes::{Change, changes};
@@ -28,26 +29,35 @@ pub struct Entry {
 }
 
 pub struct Journal {
-    entries: Arc<Mutex<Vec<Entry>>>,
+    entries: watch::Receiver<Vec<Entry>>,
     _watch: AbortOnDropHandle<()>,
 }
 
 impl Journal {
     /// Records the pods that exist, and from then on every step of every pod.
     pub async fn start(client: Client) -> Self {
-        let entries = Arc::<Mutex<Vec<Entry>>>::default();
+        let (writer, entries) = watch::channel(Vec::new());
         let mut changes = changes(client, SeenPod::has_ended);
         while let Some(change @ (Change::Put(..) | Change::Gone(_))) = changes.next().await {
-            record(&entries, change);
+            writer.send_modify(|entries| record(entries, change));
         }
-        let shared = entries.clone();
-        let watch = changes.for_each(move |change| std::future::ready(record(&shared, change)));
+        let watch = async move {
+            while let Some(change) = changes.next().await {
+                writer.send_modify(|entries| record(entries, change));
+            }
+        };
         Self { entries, _watch: AbortOnDropHandle::new(tokio::spawn(watch)) }
     }
 
     /// The entries after the first `skip`.
     pub fn entries(&self, skip: usize) -> Vec<Entry> {
-        lock(&self.entries).get(skip..).unwrap_or_default().to_vec()
+        self.entries.borrow().get(skip..).unwrap_or_default().to_vec()
+    }
+
+    /// The same, once there is at least one.
+    pub async fn next_entries(&self, skip: usize) -> Vec<Entry> {
+        drop(self.entries.clone().wait_for(|entries| entries.len() > skip).await);
+        self.entries(skip)
     }
 
     /// The pods that took `step`, as they were then, each with its place in the journal.
@@ -56,21 +66,17 @@ impl Journal {
         step: Step,
         wanted: impl Fn(&SeenPod) -> bool,
     ) -> Vec<(usize, Arc<SeenPod>)> {
-        let entries = lock(&self.entries);
+        let entries = self.entries.borrow();
         let found = entries.iter().enumerate().filter(|(_, it)| it.step == step && wanted(&it.pod));
         found.map(|(place, entry)| (place, entry.pod.clone())).collect()
     }
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn record(entries: &Mutex<Vec<Entry>>, change: Change<SeenPod>) {
+fn record(entries: &mut Vec<Entry>, change: Change<SeenPod>) {
     let at = Instant::now();
     let (before, pod) = match change {
         Change::Put(before, pod) => (before, pod),
-        Change::Gone(pod) => return lock(entries).push(Entry { at, step: Step::Gone, pod }),
+        Change::Gone(pod) => return entries.push(Entry { at, step: Step::Gone, pod }),
         Change::Synced => return,
     };
     let reached = |pod: &SeenPod| {
@@ -84,5 +90,5 @@ fn record(entries: &Mutex<Vec<Entry>>, change: Change<SeenPod>) {
     };
     let earlier = before.as_deref().map(reached).unwrap_or_default();
     let steps = reached(&pod).into_iter().filter(|step| !earlier.contains(step)).flatten();
-    lock(entries).extend(steps.map(|step| Entry { at, step, pod: pod.clone() }));
+    entries.extend(steps.map(|step| Entry { at, step, pod: pod.clone() }));
 }

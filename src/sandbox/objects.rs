@@ -15,9 +15,19 @@ pub fn from_yaml(yaml: &str) -> Result<Vec<Value>> {
 
 /// Creates the object, and returns it as stored.
 pub async fn create(client: &Client, object: &Value) -> Result<Value> {
-    let api = api_for(client, object)?;
-    let stored = api.create(&PostParams::default(), &DynamicObject::deserialize(object)?).await?;
-    Ok(serde_json::to_value(stored)?)
+    Ok(client.request(creation(client, object, &PostParams::default())?).await?)
+}
+
+/// Creates the object and reads nothing back, for when there are thousands.
+pub async fn post(client: &Client, object: &Value) -> Result<()> {
+    client.request_text(creation(client, object, &PostParams::default())?).await?;
+    Ok(())
+}
+
+/// The object as it would be stored, after admission.
+pub async fn dry_run(client: &Client, object: &Value) -> Result<Value> {
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    Ok(client.request(creation(client, object, &params)?).await?)
 }
 
 /// Creates the object or brings it up to date, and returns it as stored.
@@ -26,6 +36,15 @@ pub async fn apply(client: &Client, object: &Value) -> Result<Value> {
     let params = PatchParams::apply("muster-sandbox").force();
     let stored = api_for(client, object)?.patch(name, &params, &Patch::Apply(object)).await?;
     Ok(serde_json::to_value(stored)?)
+}
+
+fn creation(
+    client: &Client,
+    object: &Value,
+    params: &PostParams,
+) -> Result<http::Request<Vec<u8>>> {
+    let collection = kube::core::Request::new(api_for(client, object)?.resource_url());
+    Ok(collection.create(params, object.to_string().into()).map_err(kube::Error::BuildRequest)?)
 }
 
 fn api_for(client: &Client, object: &Value) -> Result<Api<DynamicObject>> {

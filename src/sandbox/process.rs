@@ -85,7 +85,18 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub fn name(&self) -> String {
+    /// Runs the program to its end, and returns its standard output and standard error.
+    pub async fn run(&self, directory: &Path) -> Result<(String, String)> {
+        let (stdout, stderr) = (self.scratch.fresh_path("out"), self.scratch.fresh_path("err"));
+        let status = self.spawn(directory, &stdout, &stderr)?.ended().await;
+        let (stdout, stderr) = (read_output(&stdout), read_output(&stderr));
+        if status.success() {
+            return Ok((stdout, stderr));
+        }
+        Err(Error::Exited { name: self.name(), status, output: stdout + &stderr })
+    }
+
+    fn name(&self) -> String {
         let name = self.program.file_name().unwrap_or_default().to_string_lossy();
         match self.args.first().map(|first| first.to_string_lossy()) {
             Some(command) if !command.starts_with('-') => format!("{name} {command}"),
@@ -94,7 +105,7 @@ impl Launch {
     }
 
     /// Runs the program in `directory`, appending its two outputs to the files.
-    pub fn spawn(&self, directory: &Path, stdout: &Path, stderr: &Path) -> Result<Guarded> {
+    fn spawn(&self, directory: &Path, stdout: &Path, stderr: &Path) -> Result<Guarded> {
         let append = |path| File::options().create(true).append(true).open(path);
         let spawn = || {
             let mut command = Command::new(&self.program);
@@ -193,6 +204,6 @@ impl Drop for Process {
     }
 }
 
-pub(super) fn read_output(path: &Path) -> String {
+fn read_output(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

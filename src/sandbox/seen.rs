@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference,
 use kube::ResourceExt;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{Quantity, Resource, Resources};
+use crate::model::{Quantity, Resource, Resources, keys};
 
 pub type Strings = BTreeMap<String, String>;
 pub type ResourceList = BTreeMap<String, QuantityText>;
@@ -117,7 +117,7 @@ impl SeenPod {
     }
 
     pub fn is_placeholder(&self) -> bool {
-        self.label("muster.dev/placeholder") == Some("true")
+        self.label(keys::PLACEHOLDER) == Some("true")
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -25,7 +25,7 @@ impl Service {
         identity: &Identity,
         args: &[&str],
     ) -> Result<Self> {
-        Self::start(plane, binary, identity, ["scheduler", "--api-addr"], args)
+        Self::start(Port::reserve()?, plane, binary, identity, ["scheduler", "--api-addr"], args)
     }
 
     /// Starts `binary webhook` with `args` added, and does not wait for it.
@@ -35,17 +35,29 @@ impl Service {
         identity: &Identity,
         args: &[&str],
     ) -> Result<Self> {
-        Self::start(plane, binary, identity, ["webhook", "--listen"], args)
+        Self::webhook_on(Port::reserve()?, plane, binary, identity, args)
+    }
+
+    /// Likewise, on a port that the API server may already have been told of.
+    pub fn webhook_on(
+        port: Port,
+        plane: &ControlPlane,
+        binary: &Path,
+        identity: &Identity,
+        args: &[&str],
+    ) -> Result<Self> {
+        Self::start(port, plane, binary, identity, ["webhook", "--listen"], args)
     }
 
     fn start(
+        port: Port,
         plane: &ControlPlane,
         binary: &Path,
         identity: &Identity,
         [command, address_flag]: [&str; 2],
         more: &[&str],
     ) -> Result<Self> {
-        let (port, metrics) = (Port::reserve()?, Port::reserve()?);
+        let metrics = Port::reserve()?;
         let own = [format!("{address_flag}={port}"), format!("--metrics-addr={metrics}")];
         let args = [&[command, &own[0], &own[1]], more].concat();
         Ok(Self { process: plane.spawn(identity, binary, args)?, port, metrics })

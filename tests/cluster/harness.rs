@@ -10,7 +10,9 @@ use std::time::Duration;
 
 pub use muster::sandbox::build::*;
 use muster::sandbox::pretend::Kubelets;
-use muster::sandbox::{ControlPlane, Identity, Journal, Options, Service, Tool, objects, wait_for};
+use muster::sandbox::{
+    ControlPlane, Identity, Journal, Muster, Options, Service, Tool, objects, wait_for,
+};
 pub use muster::sandbox::{Phase, SeenPod, Step};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -173,6 +175,21 @@ impl Cluster {
         args: &[&str],
     ) -> muster::sandbox::Result<(String, String)> {
         self.run(identity, &tool.path().await?, args).await
+    }
+
+    /// Installs Muster with this `queues.yaml`, or none for `""`, and starts both its servers.
+    pub async fn start_muster(&self, queues: &str) -> Muster {
+        self.start_muster_with(&[("queues.yaml", queues)][..usize::from(!queues.is_empty())]).await
+    }
+
+    /// Likewise, with any entries in the ConfigMap.
+    pub async fn start_muster_with(&self, config: &[(&str, &str)]) -> Muster {
+        Muster::start(self, muster_binary(), config).await.must()
+    }
+
+    /// Sets `queues.yaml` or `settings.yaml`. A running scheduler takes a moment to notice.
+    pub async fn configure(&self, key: &str, text: &str) {
+        Muster::configure(&self.client(), &[(key, text)]).await.must();
     }
 
     /// Starts a scheduler and waits until it is ready.

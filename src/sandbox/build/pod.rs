@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::model::keys;
 use crate::sandbox::pretend::script;
 
 #[derive(Clone, Debug)]
@@ -114,16 +115,16 @@ impl PodBuilder {
     }
 
     pub fn app(self, id: &str) -> Self {
-        self.label("applicationId", id)
+        self.label(keys::LEGACY_APP_ID, id)
     }
 
     pub fn queue(self, queue: &str) -> Self {
-        self.label("queue", queue)
+        self.label(keys::LEGACY_QUEUE, queue)
     }
 
     /// A number, `auto` or `off`.
     pub fn gang(self, size: &str) -> Self {
-        self.annotation("muster.dev/gang", size)
+        self.annotation(keys::GANG, size)
     }
 
     /// Ends this long after it starts, for example `500ms`.

@@ -4,11 +4,10 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use super::{PodBuilder, pod};
+use crate::model::keys::{SPARK_APP_ID, SPARK_ROLE, TASK_GROUP_NAME, TASK_GROUPS};
 use crate::sandbox::pretend::script;
 use crate::sandbox::{Result, objects};
 
-const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
-const TASK_GROUP_NAME: &str = "yunikorn.apache.org/task-group-name";
 /// What Spark's default of 1g comes to with its overhead.
 const DEFAULT_MEMORY: &str = "1408Mi";
 
@@ -31,9 +30,9 @@ pub fn spark(name: &str, executors: usize) -> SparkBuilder {
         pod(&format!("{name}-{role}"))
             .memory(DEFAULT_MEMORY)
             .container(json!({"name": format!("spark-kubernetes-{role}"), "image": "spark:4.0.1"}))
-            .label("spark-app-selector", name)
+            .label(SPARK_APP_ID, name)
             .label("spark-app-name", name)
-            .label("spark-role", role)
+            .label(SPARK_ROLE, role)
     };
     SparkBuilder {
         name: name.into(),

@@ -2,19 +2,18 @@
 //! resources, node selectors, node affinity, taints and cordons, and never removes a node.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, NodeSelectorTerm, Taint};
 use kube::api::{ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::kubelet::allocatable;
 use crate::model::Resources;
 use crate::sandbox::build::{HOSTNAME, NodeBuilder};
-use crate::sandbox::journal::lock;
 use crate::sandbox::{Result, SeenPod};
 
 const SCAN: Duration = Duration::from_millis(300);
@@ -31,14 +30,14 @@ pub struct NodeGroup {
 
 /// Stops when dropped.
 pub struct Autoscaler {
-    ordered: Arc<Mutex<usize>>,
+    ordered: watch::Receiver<usize>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Autoscaler {
     pub fn start(client: Client, group: NodeGroup) -> Self {
-        let ordered = Arc::<Mutex<usize>>::default();
-        let mut buyer = Buyer { client, group, ordered: ordered.clone(), coming: VecDeque::new() };
+        let (orders, ordered) = watch::channel(0);
+        let mut buyer = Buyer { client, group, ordered: orders, coming: VecDeque::new() };
         let task = tokio::spawn(async move {
             loop {
                 if let Err(error) = buyer.scan().await {
@@ -52,14 +51,14 @@ impl Autoscaler {
 
     /// How many nodes it has bought, whether or not they have arrived.
     pub fn ordered(&self) -> usize {
-        *lock(&self.ordered)
+        *self.ordered.borrow()
     }
 }
 
 struct Buyer {
     client: Client,
     group: NodeGroup,
-    ordered: Arc<Mutex<usize>>,
+    ordered: watch::Sender<usize>,
     coming: VecDeque<(Instant, Node)>,
 }
 
@@ -90,12 +89,12 @@ impl Buyer {
             let takes =
                 |(node, room): &(Node, Resources)| request.fits_in(room) && allows(node, pod);
             if !rooms.iter().any(takes) {
-                let mut ordered = lock(&self.ordered);
-                let name = format!("{}-{}", self.group.template.name(), *ordered + 1);
+                let ordered = *self.ordered.borrow();
+                let name = format!("{}-{}", self.group.template.name(), ordered + 1);
                 let new =
                     with_room(serde_json::from_value(self.group.template.renamed(&name).into())?);
-                if *ordered < self.group.max_nodes && takes(&new) {
-                    *ordered += 1;
+                if ordered < self.group.max_nodes && takes(&new) {
+                    self.ordered.send_replace(ordered + 1);
                     let after = self.coming.back().map_or_else(Instant::now, |(due, _)| *due);
                     self.coming.push_back((after + self.group.delivery, new.0.clone()));
                     rooms.push(new);

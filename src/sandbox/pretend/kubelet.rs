@@ -1,7 +1,7 @@
 //! Plays kubelet for every node: admits each pod bound to it, and starts that pod's life.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
@@ -9,6 +9,7 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,33 +17,32 @@ use super::life::{Life, News};
 use super::writer::Writer;
 use crate::model::{Resource, Resources};
 use crate::sandbox::changes::{Change, changes};
-use crate::sandbox::journal::lock;
 use crate::sandbox::seen::{Strings, amounts};
 use crate::sandbox::{Result, SeenPod};
 
 /// The pretend kubelets of all nodes. They stop when this is dropped.
 pub struct Kubelets {
-    refusals: Arc<Mutex<Vec<String>>>,
+    refusals: watch::Receiver<Vec<String>>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Kubelets {
     pub fn start(client: Client) -> Self {
-        let refusals = Arc::<Mutex<Vec<String>>>::default();
+        let (refused, refusals) = watch::channel(Vec::new());
         let fleet = Fleet {
             writer: Writer::new(client.clone()),
             nodes: HashMap::new(),
             residents: HashMap::new(),
             homeless: Vec::new(),
             lives: JoinSet::new(),
-            refusals: refusals.clone(),
+            refusals: refused,
         };
         Self { refusals, _task: AbortOnDropHandle::new(tokio::spawn(fleet.run(client))) }
     }
 
     /// A line for each pod that was bound to a node with no room for it.
     pub fn refusals(&self) -> Vec<String> {
-        lock(&self.refusals).clone()
+        self.refusals.borrow().clone()
     }
 }
 
@@ -92,7 +92,7 @@ struct Fleet {
     /// Pods bound to nodes that the node watch has not shown yet, in the order of their binding.
     homeless: Vec<Arc<SeenPod>>,
     lives: JoinSet<()>,
-    refusals: Arc<Mutex<Vec<String>>>,
+    refusals: watch::Sender<Vec<String>>,
 }
 
 impl Fleet {
@@ -166,7 +166,8 @@ impl Fleet {
         let refusal = machine.refusal(&holds);
         if let Some((reason, message)) = &refusal {
             let (namespace, name) = (pod.namespace(), pod.name());
-            lock(&self.refusals).push(format!("{namespace}/{name} on {node}: {reason}: {message}"));
+            let line = format!("{namespace}/{name} on {node}: {reason}: {message}");
+            self.refusals.send_modify(|refusals| refusals.push(line));
             holds = Resources::default();
         }
         machine.used += &holds;

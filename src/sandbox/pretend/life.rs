@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::script::{BadAnnotation, Script};
 use super::spark::Driver;
 use super::writer::Writer;
-use crate::sandbox::SeenPod;
 use crate::sandbox::seen::{Container, Strings};
+use crate::sandbox::{Phase, SeenPod};
 
 /// A kubelet shows a container's failure before the pod's, and Spark acts in between.
 const FAILED_PHASE_LAG: Duration = Duration::from_millis(100);
@@ -126,7 +126,10 @@ impl Life {
                 Ok(script) => {
                     self.started_at = now();
                     let state = json!({"running": {"startedAt": self.started_at}});
-                    self.report("Running", &state).await;
+                    // A pod from a snapshot is running already.
+                    if self.pod.status.phase != Phase::Running || self.restarts > 0 {
+                        self.report("Running", &state).await;
+                    }
                     return Ok(Some(script));
                 }
             };

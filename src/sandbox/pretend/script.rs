@@ -4,6 +4,10 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
 use crate::sandbox::SeenPod;
 use crate::sandbox::seen::Strings;
 
@@ -26,6 +30,16 @@ pub const EXECUTOR_TEMPLATE: &str = "sandbox.muster.dev/executor-template";
 const KILLED_BY_SIGTERM: i32 = 143;
 /// Longer than any sandbox lives, and short enough to add to any instant.
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Makes a pod exit with `code` now, or as soon as it starts.
+pub async fn finish(client: &Client, namespace: &str, name: &str, code: i32) -> kube::Result<()> {
+    let pods = Api::<SeenPod>::namespaced(client.clone(), namespace);
+    pods.patch(name, &PatchParams::default(), &exit_now(code)).await.map(drop)
+}
+
+pub(super) fn exit_now(code: i32) -> Patch<Value> {
+    Patch::Merge(json!({"metadata": {"annotations": {RUN_FOR: "0s", EXIT_CODE: code.to_string()}}}))
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the annotation {key} is {value:?}: {cause}")]

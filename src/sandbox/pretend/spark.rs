@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::script::{self, BadAnnotation};
 use super::writer::Writer;
+use crate::model::keys;
 use crate::sandbox::{Phase, SeenPod};
 
 /// The exit code with which Spark gives up after `spark.executor.maxNumFailures`.
@@ -133,8 +134,7 @@ impl Driver {
     /// Executors that lose their driver exit with code 1.
     pub async fn abandon_executors(self) {
         for name in self.executors.keys() {
-            let fail = json!({script::RUN_FOR: "0s", script::EXIT_CODE: "1"});
-            self.writer.annotate(&self.namespace, name, fail).await;
+            self.writer.patch(&self.namespace, name, script::exit_now(1)).await;
         }
     }
 
@@ -146,9 +146,9 @@ impl Driver {
 
 /// An executor of the driver's size, labelled and owned as Spark's are.
 fn like_driver(driver: &SeenPod) -> Value {
-    let inherited = ["spark-app-selector", "spark-app-name", "spark-version"].into_iter();
+    let inherited = [keys::SPARK_APP_ID, "spark-app-name", "spark-version"].into_iter();
     let inherited = inherited.filter_map(|key| Some((key, driver.label(key)?)));
-    let own = [("spark-role", "executor"), ("spark-exec-resourceprofile-id", "0")];
+    let own = [(keys::SPARK_ROLE, "executor"), ("spark-exec-resourceprofile-id", "0")];
     let container = driver.spec.containers.first().cloned().unwrap_or_default();
     json!({
         "apiVersion": "v1",

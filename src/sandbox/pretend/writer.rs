@@ -31,8 +31,7 @@ impl Writer {
         self.send(|| pods.patch_subresource("status", pod.name(), &params, &patch)).await;
     }
 
-    pub async fn annotate(&self, namespace: &str, name: &str, annotations: Value) {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    pub async fn patch(&self, namespace: &str, name: &str, patch: Patch<Value>) {
         self.send(|| pods(namespace).patch(name, &PatchParams::default(), &patch)).await;
     }
 

@@ -3,9 +3,8 @@
 
 use k8s_openapi::api::core::v1::Event;
 use kube::Api;
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams};
 use muster::sandbox::pretend::script;
-use serde_json::json;
 
 use super::{Cluster, Must, Phase, SeenPod, consistently, ensure, eventually};
 
@@ -118,9 +117,7 @@ impl Cluster {
     /// Makes the pod exit with `code` now, or as soon as it starts.
     pub async fn finish(&self, pod: &str, code: i32) {
         let (namespace, name) = split(pod);
-        let annotations = json!({script::RUN_FOR: "0s", script::EXIT_CODE: code.to_string()});
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        self.pods_in(namespace).patch(name, &PatchParams::default(), &patch).await.must();
+        script::finish(&self.client(), namespace, name, code).await.must();
     }
 
     /// Deletes the pod with its usual grace.

@@ -1,0 +1,168 @@
+//! The schedulers that are compared.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use futures::{StreamExt, stream};
+use kube::Client;
+use kube::api::PostParams;
+use muster::sandbox::{
+    ControlPlane, Journal, Muster, Process, Result, SeenPod, Service, Step, objects,
+};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::workload::{Workload, node_name};
+
+/// The built-in contenders all answer to this name, so that they can share one prepared cluster.
+const SCHEDULER_NAME: &str = "muster";
+const CEILING_CONNECTIONS: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Builtin {
+    /// Binds each pod to the next node without looking: all that the API server allows.
+    Ceiling,
+    /// On its defaults, under its own service account and admission policies.
+    Muster,
+    /// On its defaults, but with no client rate limit.
+    KubeScheduler,
+}
+
+#[derive(clap::Args)]
+pub struct Peer {
+    /// Another scheduler's command line, for `sh`. $KUBECONFIG is an administrator's.
+    #[arg(long = "peer", value_name = "COMMAND", requires = "name")]
+    command: Option<String>,
+    /// The schedulerName that the peer answers to.
+    #[arg(long = "peer-name", requires = "command")]
+    name: Option<String>,
+    /// A ConfigMap to create for the peer, in `default`, with the workload's queues.yaml.
+    #[arg(long = "peer-config-map", value_name = "NAME", requires = "command")]
+    config_map: Option<String>,
+    /// More entries for that ConfigMap, such as those that lift the peer's rate limit.
+    #[arg(long = "peer-setting", value_name = "KEY=VALUE", requires = "config_map")]
+    #[arg(value_parser = |text: &str| entry(text).ok_or("expected KEY=VALUE"))]
+    settings: Vec<(String, String)>,
+}
+
+fn entry(text: &str) -> Option<(String, String)> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into()))
+}
+
+impl Peer {
+    pub fn contender(&self) -> Option<Contender<'_>> {
+        let (name, command) = (self.name.as_deref()?, self.command.as_deref()?);
+        Some(Contender::Peer { name, command, peer: self })
+    }
+}
+
+pub enum Contender<'a> {
+    Builtin(Builtin),
+    Peer { name: &'a str, command: &'a str, peer: &'a Peer },
+}
+
+pub enum Running {
+    Ceiling(AbortOnDropHandle<()>),
+    Muster(Service),
+    Other(Process),
+}
+
+impl Running {
+    pub fn process(&mut self) -> Option<&mut Process> {
+        match self {
+            Self::Ceiling(_task) => None,
+            Self::Muster(service) => Some(&mut service.process),
+            Self::Other(process) => Some(process),
+        }
+    }
+}
+
+impl Contender<'_> {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Builtin(builtin) => crate::workload::option_name(builtin),
+            Self::Peer { name, .. } => (*name).into(),
+        }
+    }
+
+    pub fn scheduler_name(&self) -> &str {
+        match self {
+            Self::Builtin(_) => SCHEDULER_NAME,
+            Self::Peer { name, .. } => name,
+        }
+    }
+
+    pub async fn install(&self, plane: &ControlPlane, workload: &Workload) -> Result<()> {
+        let queues = [("queues.yaml", workload.queues.as_str())];
+        match self {
+            Self::Builtin(Builtin::Muster) => Muster::install(plane, None, &queues).await,
+            Self::Peer { peer: Peer { config_map: Some(name), settings, .. }, .. } => {
+                let settings = settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+                let config_map = json!({
+                    "apiVersion": "v1",
+                    "kind": "ConfigMap",
+                    "metadata": {"name": name, "namespace": "default"},
+                    "data": settings.chain(queues).collect::<Value>(),
+                });
+                objects::create(&plane.client(), &config_map).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn start(
+        &self,
+        plane: &ControlPlane,
+        journal: &Arc<Journal>,
+        nodes: usize,
+    ) -> Result<Running> {
+        Ok(match self {
+            Self::Builtin(Builtin::Ceiling) => {
+                let binder = bind_blindly(plane.client(), journal.clone(), nodes);
+                Running::Ceiling(AbortOnDropHandle::new(tokio::spawn(binder)))
+            }
+            Self::Builtin(Builtin::Muster) => {
+                let binary = Path::new(env!("CARGO_BIN_EXE_muster"));
+                Running::Muster(Muster::spawn_scheduler(plane, binary, &[]).await?)
+            }
+            Self::Builtin(Builtin::KubeScheduler) => {
+                Running::Other(plane.start_kube_scheduler_as(SCHEDULER_NAME).await?)
+            }
+            Self::Peer { command, .. } => {
+                // With `exec`, the process that is measured is the peer and not its shell.
+                let args = ["-c".into(), format!("exec env {command}")];
+                Running::Other(plane.spawn(plane.admin(), Path::new("/bin/sh"), args)?)
+            }
+        })
+    }
+}
+
+async fn bind_blindly(client: Client, journal: Arc<Journal>, nodes: usize) {
+    let batches = stream::unfold((journal, 0), async |(journal, read)| {
+        let entries = journal.next_entries(read).await;
+        let read = read + entries.len();
+        Some((stream::iter(entries), (journal, read)))
+    });
+    let unbound = batches.flatten().filter_map(async |entry| {
+        (entry.step == Step::Created && entry.pod.node().is_none()).then_some(entry.pod)
+    });
+    let bind = |(index, pod)| bind(client.clone(), pod, node_name(index % nodes));
+    unbound.enumerate().for_each_concurrent(CEILING_CONNECTIONS, bind).await;
+}
+
+async fn bind(client: Client, pod: Arc<SeenPod>, node: String) {
+    let binding =
+        json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"name": node}});
+    let request = kube::core::Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace()))
+        .create_subresource(
+            "binding",
+            pod.name(),
+            &PostParams::default(),
+            binding.to_string().into(),
+        );
+    let sent = async { client.request_text(request.map_err(kube::Error::BuildRequest)?).await };
+    if let Err(error) = sent.await {
+        eprintln!("the ceiling could not bind {}: {error}", pod.name());
+    }
+}

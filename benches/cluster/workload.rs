@@ -1,0 +1,251 @@
+//! The clusters and pods of each shape. Every pod has YuniKorn's labels, which kube-scheduler ignores.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use muster::model::keys;
+use muster::sandbox::build::{HOSTNAME, NodeBuilder, PodBuilder, ZONE, node, pod, spark};
+use serde_json::{Value, json};
+
+const APP_SIZE: usize = 50;
+const SPARK_APP_SIZE: usize = 10;
+const ZONES: usize = 3;
+const RACKS: usize = 50;
+const QUEUE: &str = "root.batch";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Shape {
+    /// A backlog of like pods, 50 to an application.
+    Plain,
+    /// Each application's 50 pods repel each other by host and spread over 3 zones.
+    Constrained,
+    /// Each pod has its own application, size, toleration and node affinity.
+    AllDifferent,
+    /// Gangs of 50 whose members all exist, as a Job's do.
+    JobGangs,
+    /// Drivers that each create 9 executors once they run.
+    SparkGangs,
+    /// Applications of 10 pods over 1,000 queues.
+    Queues,
+    /// Each node fits one pod, which ends after 0.1 s, while the rest wait.
+    Churn,
+    /// The cluster is full of one queue's pods, and each pod of another must evict one.
+    Preemption,
+    /// Pods arrive at --rate on a roomy cluster, to measure latency.
+    Steady,
+    /// 200 jobs of 2 s and 4 attempts, 8 a second, on 10 nodes of which one fails every pod.
+    BadNode,
+    /// 20 Spark applications at once, on room for 3.
+    Contention,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Size {
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(3..=100_000))]
+    nodes: u32,
+    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(10..=1_000_000))]
+    pods: u32,
+    /// Pods a second, for the steady shape.
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    rate: u32,
+}
+
+pub fn option_name(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&option_name(self))
+    }
+}
+
+impl Shape {
+    /// Binding blindly means nothing where room is short or the choice of node is the point.
+    pub fn has_ceiling(self) -> bool {
+        !matches!(self, Self::Churn | Self::Preemption | Self::BadNode | Self::Contention)
+    }
+}
+
+/// What ends a run.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// This many real pods are bound.
+    Bound(usize),
+    /// Each of this many jobs has succeeded or used up its attempts.
+    Finished { jobs: usize, attempts: usize },
+}
+
+pub struct Workload {
+    pub nodes: Vec<NodeBuilder>,
+    /// Cluster-wide objects that the pods refer to.
+    pub classes: Vec<Value>,
+    pub queues: String,
+    /// The pods that exist before the scheduler starts.
+    pub backlog: Vec<PodBuilder>,
+    /// The pods that are created once it is at work, `rate` a second.
+    pub arrivals: Vec<PodBuilder>,
+    pub rate: u32,
+    /// Whether the shape needs pods to run. If not, they only get bound.
+    pub kubelets: bool,
+    pub goal: Goal,
+}
+
+pub fn node_name(index: usize) -> String {
+    format!("node-{index}")
+}
+
+fn nodes(count: usize, cpus: usize) -> Vec<NodeBuilder> {
+    let numbered = |index| {
+        node(&node_name(index))
+            .cpu(&cpus.to_string())
+            .memory(&format!("{}Gi", 4 * cpus))
+            .resource("pods", &(cpus + 1).max(110).to_string())
+            .zone(&format!("zone-{}", index % ZONES))
+            .label("rack", &format!("rack-{}", index % RACKS))
+    };
+    (0..count).map(numbered).collect()
+}
+
+fn queues(children: Value) -> String {
+    let root = json!({"name": "root", "submitacl": "*", "queues": children});
+    let rules = json!([{"name": "provided"}]);
+    json!({"partitions": [{"name": "default", "placementrules": rules, "queues": [root]}]})
+        .to_string()
+}
+
+impl Workload {
+    pub fn new(shape: Shape, size: Size, scheduler: &str) -> Self {
+        let (node_count, count) = (size.nodes as usize, size.pods as usize);
+        let per_node = count.div_ceil(node_count);
+        let member = |index: usize, app_size: usize| {
+            let pod = pod(&format!("pod-{index:07}")).scheduler(scheduler).memory("1Gi");
+            pod.queue(QUEUE).app(&format!("app-{}", index / app_size))
+        };
+        let each = |make: &dyn Fn(usize) -> PodBuilder| (0..count).map(make).collect::<Vec<_>>();
+        let driver = |index: usize, executors| {
+            spark(&format!("spark-{index}"), executors)
+                .queue(QUEUE)
+                .pods(|pod| pod.scheduler(scheduler))
+        };
+        let mut it = Self {
+            nodes: nodes(node_count, (4 * per_node).max(16)),
+            classes: Vec::new(),
+            queues: queues(json!([{"name": "batch"}])),
+            backlog: Vec::new(),
+            arrivals: Vec::new(),
+            rate: size.rate,
+            kubelets: false,
+            goal: Goal::Bound(count),
+        };
+        match shape {
+            Shape::Plain => it.backlog = each(&|index| member(index, APP_SIZE)),
+            Shape::Steady => it.arrivals = each(&|index| member(index, 1)),
+            Shape::Constrained => {
+                let app_size = APP_SIZE.min(node_count / ZONES * ZONES);
+                it.backlog = each(&|index| apart(member(index, app_size), index / app_size));
+            }
+            Shape::AllDifferent => it.backlog = each(&|index| unique(member(index, 1), index)),
+            Shape::JobGangs => {
+                let members = |index| APP_SIZE.min(count - index / APP_SIZE * APP_SIZE);
+                it.backlog = each(&|index| in_gang(member(index, APP_SIZE), members(index)));
+            }
+            Shape::SparkGangs => {
+                let apps = count / SPARK_APP_SIZE;
+                it.backlog =
+                    (0..apps).map(|app| driver(app, SPARK_APP_SIZE - 1).driver_pod()).collect();
+                (it.kubelets, it.goal) = (true, Goal::Bound(apps * SPARK_APP_SIZE));
+            }
+            Shape::Queues => {
+                let share = json!({"guaranteed": {"vcore": 1}, "max": {"vcore": count}});
+                let leaf = |index| json!({"name": format!("team-{index}"), "resources": share});
+                let leaves: Vec<_> = (0..100).map(leaf).collect();
+                let parent = |index| json!({"name": format!("org-{index}"), "queues": leaves});
+                it.queues = queues((0..10).map(parent).collect());
+                let queue = |app| format!("root.org-{}.team-{}", app % 10, app / 10 % 100);
+                it.backlog = each(&|index| member(index, 10).queue(&queue(index / 10)));
+            }
+            Shape::Churn => {
+                (it.nodes, it.kubelets) = (nodes(node_count, 1), true);
+                it.backlog = each(&|index| member(index, APP_SIZE).run_for("100ms"));
+            }
+            Shape::Preemption => {
+                (it.nodes, it.kubelets) = (nodes(node_count, per_node), true);
+                let all = per_node * node_count;
+                it.queues = queues(json!([{"name": "batch"}, {
+                    "name": "urgent",
+                    "resources": {"guaranteed": {"vcore": all, "memory": format!("{all}Gi")}},
+                    "properties": {"preemption.delay": "1s"},
+                }]));
+                // kube-scheduler knows no queues, and preempts by priority alone.
+                it.classes.push(json!({
+                    "apiVersion": "scheduling.k8s.io/v1",
+                    "kind": "PriorityClass",
+                    "metadata": {"name": "urgent"},
+                    "value": 1000,
+                }));
+                let urgent = json!({"priorityClassName": "urgent"});
+                it.backlog = each(&|index| {
+                    member(index, APP_SIZE).queue("root.urgent").spec(urgent.clone())
+                });
+                let first = count.next_multiple_of(APP_SIZE);
+                let resident =
+                    |index| member(first + index, APP_SIZE).on_node(&node_name(index % node_count));
+                it.backlog.extend((0..all).map(resident));
+            }
+            Shape::BadNode => {
+                (it.nodes, it.kubelets) = (nodes(10, 16), true);
+                it.nodes[0] = it.nodes[0].clone().fails_pods("200ms", 1);
+                it.arrivals = (0..200).map(|job| member(job, 1).run_for("2s")).collect();
+                (it.rate, it.goal) = (8, Goal::Finished { jobs: 200, attempts: 4 });
+            }
+            Shape::Contention => {
+                (it.nodes, it.kubelets) = (nodes(3, 4), true);
+                it.backlog = (0..20).map(|app| driver(app, 3).run_for("1s").driver_pod()).collect();
+                it.goal = Goal::Finished { jobs: 20, attempts: 1 };
+            }
+        }
+        if !it.arrivals.is_empty() {
+            // Arrivals begin when this is bound, so that no scheduler's start-up counts as latency.
+            let first = member(0, 1).renamed(WARM_UP).app(WARM_UP);
+            it.backlog.push(first.node_selector(HOSTNAME, &node_name(1)));
+        }
+        it
+    }
+}
+
+pub const WARM_UP: &str = "warm-up";
+
+fn apart(pod: PodBuilder, app: usize) -> PodBuilder {
+    let peers = json!({"matchLabels": {keys::LEGACY_APP_ID: format!("app-{app}")}});
+    let one_a_host = json!([{"topologyKey": HOSTNAME, "labelSelector": peers}]);
+    pod.spec(json!({
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": one_a_host}},
+        "topologySpreadConstraints": [{
+            "topologyKey": ZONE,
+            "maxSkew": 1,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": peers,
+        }],
+    }))
+}
+
+fn unique(pod: PodBuilder, index: usize) -> PodBuilder {
+    let avoided = [format!("rack-{}", index % RACKS), format!("retired-{index}")];
+    let rule = json!({"key": "rack", "operator": "NotIn", "values": avoided});
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [rule]}]});
+    pod.cpu(&format!("{}m", 100 + index * 7 % 900))
+        .memory(&format!("{}Ki", (1 << 19) + index))
+        .spec(json!({
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+            "tolerations": [{"key": format!("team-{index}"), "operator": "Exists"}],
+        }))
+}
+
+/// With the annotations that Muster's webhook derives for a Job's pods.
+fn in_gang(pod: PodBuilder, size: usize) -> PodBuilder {
+    let group =
+        json!({"name": "main", "minMember": size, "minResource": {"cpu": "1", "memory": "1Gi"}});
+    pod.annotation(keys::TASK_GROUPS, &json!([group]).to_string())
+        .annotation(keys::TASK_GROUP_NAME, "main")
+}
