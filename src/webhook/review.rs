@@ -106,7 +106,10 @@ pub type Verdict = Result<Admitted, Objection>;
 
 /// The AdmissionReview that answers request `uid`.
 pub fn response(uid: &str, verdict: Verdict) -> Result<Value, Objection> {
-    let refusal = |code: u16, message: String| json!({"allowed": false, "status": {"code": code, "message": message}});
+    let refusal = |code: u16, message: String| {
+        let status = json!({"code": code, "message": message});
+        json!({"allowed": false, "status": status})
+    };
     let mut response = match verdict {
         Ok(admitted) => admitted.response()?,
         Err(Objection::Invalid(message)) => refusal(400, message),

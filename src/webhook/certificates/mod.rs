@@ -9,7 +9,6 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use prometheus::IntGauge;
 use rustls::ServerConfig;
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -46,13 +45,10 @@ impl Serving {
         Self { current: RwLock::default(), expiry }
     }
 
-    pub fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor, CertificateError> {
-        let mut config = ServerConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(self);
+    pub fn acceptor(self: Arc<Self>) -> TlsAcceptor {
+        let mut config = ServerConfig::builder().with_no_client_auth().with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Arc::new(config).into())
+        Arc::new(config).into()
     }
 
     /// Serves this pair to new connections. After an error the earlier pair stays.
@@ -61,7 +57,8 @@ impl Serving {
         let pair = certified_key(certificate, key)?;
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = Some(pair.into());
         self.expiry.set(expires);
-        tracing::info!(expires = %jiff::Timestamp::from_second(expires).unwrap_or_default(), "serving a new certificate");
+        let expires = jiff::Timestamp::from_second(expires).unwrap_or_default();
+        tracing::info!(%expires, "serving a new certificate");
         Ok(())
     }
 }
@@ -76,7 +73,7 @@ fn certified_key(certificate: &str, key: &str) -> Result<CertifiedKey, Certifica
     let chain = CertificateDer::pem_slice_iter(certificate.as_bytes()).collect::<Result<_, _>>();
     let chain = chain.map_err(|_| CertificateError::Certificate)?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(CertificateError::Key)?;
-    Ok(CertifiedKey::from_der(chain, key, &default_provider())?)
+    Ok(CertifiedKey::from_der(chain, key, ServerConfig::builder().crypto_provider())?)
 }
 
 /// In seconds of Unix time.
