@@ -3,6 +3,7 @@
 //! Spark's settings can hold credentials. Only the keys that bear on scheduling are kept, and no
 //! error quotes a value.
 
+mod document;
 mod operator;
 mod pod;
 mod settings;
@@ -27,10 +28,10 @@ pub enum SparkError {
     Missing(String),
     #[error("the settings name more than {MAX_CUSTOM_RESOURCES} kinds of resource")]
     TooManyResources,
-    #[error("the executor pod template is not a pod in YAML; see its line {line}")]
-    Template { line: u64 },
-    #[error("the SparkApplication's {field:?} is not of the expected form")]
-    Application { field: String },
+    #[error("line {line} of the executor pod template is not valid YAML")]
+    Yaml { line: u64 },
+    #[error("{field:?} in {document} is not of the expected form")]
+    Field { document: &'static str, field: String },
     #[error("it starts with {0} executors; a gang may have at most {MAX_GANG_MEMBERS} members")]
     TooManyExecutors(u32),
 }

@@ -4,11 +4,12 @@
 //! `spark-submit`. Its webhook then adds the other fields to each pod.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::SparkError;
 use super::pod::{SparkPod, entries_of, overlay, replace, role_name};
 use super::settings::Settings;
+use super::{SparkError, document};
 use crate::model::wire::{self, Container};
 use crate::model::{Affinity, GangSpec, Labels, Resource, SparkRole, TaskGroup, Text, Toleration};
 
@@ -62,10 +63,8 @@ struct Gpu {
 
 /// The task groups of a `sparkoperator.k8s.io/v1beta2` SparkApplication.
 pub fn operator_gang(spark_application: &Value) -> Result<GangSpec, SparkError> {
-    let application: wire::Object<Spec, serde::de::IgnoredAny> =
-        serde_path_to_error::deserialize(without_nulls(spark_application))
-            .map_err(|error| SparkError::Application { field: error.path().to_string() })?;
-    let wire::Object { metadata, spec, .. } = application;
+    let wire::Object::<Spec, IgnoredAny> { metadata, spec, .. } =
+        document::read("the SparkApplication", spark_application)?;
     let settings = spec.settings();
     let labels = metadata.labels.filtered(|key| !key.starts_with("kueue.x-k8s.io/"));
     let labels = overlay(&labels, [(APP_NAME_LABEL.into(), metadata.name)]);
@@ -75,18 +74,6 @@ pub fn operator_gang(spark_application: &Value) -> Result<GangSpec, SparkError> 
     ];
     groups.retain(|group| group.min_member > 0);
     Ok(GangSpec { groups })
-}
-
-/// The API server keeps the nulls in a template, whose schema it does not know.
-fn without_nulls(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        Value::Object(fields) => {
-            let present = fields.iter().filter(|(_, value)| !value.is_null());
-            present.map(|(key, value)| (key, without_nulls(value))).collect()
-        }
-        scalar => scalar.clone(),
-    }
 }
 
 impl Spec {

@@ -2,7 +2,7 @@
 
 use super::pod::{SparkPod, entries_of, overlay};
 use super::settings::Settings;
-use super::{MAX_INPUT_BYTES, SparkError};
+use super::{MAX_INPUT_BYTES, SparkError, document};
 use crate::engine::Inference;
 use crate::model::{GangSpec, Occupant, SparkRole, keys, wire};
 
@@ -27,11 +27,14 @@ pub fn submitted_gang(
 }
 
 fn read_template(yaml: &str) -> Result<wire::Pod, SparkError> {
+    const TEMPLATE: &str = "the executor pod template";
     if yaml.len() > MAX_INPUT_BYTES {
-        return Err(SparkError::TooLarge("the executor pod template"));
+        return Err(SparkError::TooLarge(TEMPLATE));
     }
     // The parser's own message quotes the lines around the fault.
-    serde_saphyr::from_str(yaml).map_err(|error| SparkError::Template {
-        line: error.location().map_or(1, |location| location.line()),
-    })
+    let options = serde_saphyr::options! { strict_booleans: true };
+    let template = serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
+        SparkError::Yaml { line: error.location().map_or(1, |location| location.line()) }
+    })?;
+    document::read(TEMPLATE, &template)
 }
