@@ -40,7 +40,7 @@ pub use resources::{Amount, Quota, Resource, Resources};
 pub use shape::{NodeRules, Shape};
 pub use status::{Phase, Status, Unscheduled, WaitReason};
 pub use time::Time;
-pub use volumes::Volumes;
+pub use volumes::{Mount, Volumes};
 
 /// A string that is cheap to clone.
 pub type Text = smol_str::SmolStr;

@@ -2,7 +2,7 @@
 
 use crate::engine::framework::{Basis, Candidate, Plugin, Preferences};
 use crate::engine::nodes::{NodeSet, Nodes};
-use crate::model::{NodeRules, NodeSelector, NodeSelectorTerm, Operator, Text};
+use crate::model::{Labels, NodeRules, NodeSelector, NodeSelectorTerm, Operator, Text};
 
 pub struct NodeAffinity;
 
@@ -46,6 +46,12 @@ pub fn keep_selected(selector: &NodeSelector, nodes: &Nodes, allowed: &mut NodeS
         selected.add_all(&matching(term, nodes, allowed));
     }
     *allowed = selected;
+}
+
+/// Whether a selector that has no `matchFields` selects a node with these labels.
+pub fn selects(selector: &NodeSelector, labels: &Labels) -> bool {
+    let mut terms = selector.terms.iter().map(|term| &term.match_expressions);
+    terms.any(|all| !all.is_empty() && all.iter().all(|rule| rule.accepts(labels.get(&rule.key))))
 }
 
 fn matching(term: &NodeSelectorTerm, nodes: &Nodes, among: &NodeSet) -> NodeSet {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, Preferences};
 use crate::engine::nodes::{NodeSet, Nodes, Posting};
-use crate::model::{Effect, Taint, Text};
+use crate::model::{Effect, NodeRules, Taint, Text};
 
 /// kube-scheduler weighs this rule above preferred affinity, whose terms reach 100.
 const PREFER_NO_SCHEDULE_WEIGHT: i64 = -150;
@@ -16,6 +16,10 @@ pub struct Taints {
 }
 
 impl Taints {
+    pub fn keep_tolerated(&self, rules: &NodeRules, allowed: &mut NodeSet) {
+        untolerated(&self.hard, rules).for_each(|(_, tainted)| tainted.remove_from(allowed));
+    }
+
     fn index_for(&mut self, taint: &Taint) -> &mut HashMap<Taint, Posting> {
         if taint.effect == Effect::PreferNoSchedule { &mut self.soft } else { &mut self.hard }
     }
@@ -23,9 +27,9 @@ impl Taints {
 
 fn untolerated<'a>(
     taints: &'a HashMap<Taint, Posting>,
-    pod: &'a Candidate,
+    rules: &'a NodeRules,
 ) -> impl Iterator<Item = (&'a Taint, &'a Posting)> {
-    taints.iter().filter(|(taint, _)| !pod.occupant.shape.node_rules.tolerate(taint))
+    taints.iter().filter(|(taint, _)| !rules.tolerate(taint))
 }
 
 impl Plugin for Taints {
@@ -34,23 +38,20 @@ impl Plugin for Taints {
     }
 
     fn refusal(&self, pod: &Candidate, _: &Nodes) -> Text {
-        let mut keys: Vec<_> =
-            untolerated(&self.hard, pod).map(|(taint, _)| taint.key.as_str()).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let more = if keys.len() > 3 { ", ..." } else { "" };
-        keys.truncate(3);
-        format!("had a taint that it does not tolerate ({}{more})", keys.join(", ")).into()
+        let taints = untolerated(&self.hard, &pod.occupant.shape.node_rules);
+        let keys = super::some_of(taints.map(|(taint, _)| &taint.key));
+        format!("had a taint that it does not tolerate ({keys})").into()
     }
 
     fn filter(&mut self, pod: &Candidate, _: &Nodes, allowed: &mut NodeSet) -> Result<(), Text> {
-        untolerated(&self.hard, pod).for_each(|(_, tainted)| tainted.remove_from(allowed));
+        self.keep_tolerated(&pod.occupant.shape.node_rules, allowed);
         Ok(())
     }
 
     fn score(&mut self, pod: &Candidate, _: &Nodes, _: &NodeSet, into: &mut Preferences) {
         let mut avoided = NodeSet::default();
-        untolerated(&self.soft, pod).for_each(|(_, tainted)| tainted.add_to(&mut avoided));
+        let taints = untolerated(&self.soft, &pod.occupant.shape.node_rules);
+        taints.for_each(|(_, tainted)| tainted.add_to(&mut avoided));
         into.add(PREFER_NO_SCHEDULE_WEIGHT, avoided);
     }
 
