@@ -31,7 +31,7 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64
 
 pub fn line(figures: &[Figure]) -> String {
     let known = figures.iter().filter(|figure| figure.value.is_some());
-    known.map(|figure| format!("{} {}", figure.name, figure.show())).collect::<Vec<_>>().join("; ")
+    known.map(|figure| format!("{}: {}", figure.name, figure.show())).collect::<Vec<_>>().join("; ")
 }
 
 /// A Markdown table with a column for each contender and a row for each figure.

@@ -88,7 +88,7 @@ impl Trials {
         let between =
             |from: Option<Instant>, to: Option<Instant>| Some((to? - from?).as_secs_f64());
         // A run that stalled has no rate: the pods that it left would have been the slowest.
-        let span = between(first, last).filter(|span| *span > 0.0 && bound >= goal);
+        let span = between(tally.first_move, last).filter(|span| *span > 0.0 && bound >= goal);
         let latency =
             |share| quantile(tally.binds.iter().map(|it| it.1.as_secs_f64() * 1e3), share);
         let millis = |seconds: Option<f64>| per_pod(seconds).map(|seconds| seconds * 1e3);
@@ -149,6 +149,8 @@ struct Tally<'a> {
     workload: &'a Workload,
     client: Client,
     began: Instant,
+    /// The first sign of the scheduler at work: a binding, a placeholder or an eviction.
+    first_move: Option<Instant>,
     read: usize,
     submissions: JoinSet<Result<()>>,
     /// When each pod that came after the start was created, by UID.
@@ -168,6 +170,7 @@ impl<'a> Tally<'a> {
             client,
             read: journal.entries(0).len(),
             began: Instant::now(),
+            first_move: None,
             submissions: JoinSet::new(),
             created: HashMap::new(),
             binds: Vec::new(),
@@ -188,6 +191,7 @@ impl<'a> Tally<'a> {
             tokio::time::sleep(Duration::from_millis(20)).await;
             for entry in journal.entries(self.read) {
                 self.read += 1;
+                self.first_move.get_or_insert(entry.at);
                 if !entry.pod.is_placeholder() && entry.step != Step::Created {
                     progress = entry.at;
                 }

@@ -1,83 +1,46 @@
-//! `muster sandbox` and its demo.
+//! The sandbox, and whole applications run in it.
 
-use std::time::Duration;
-
-use muster::sandbox::Tool;
-use muster::sandbox::pretend::{Autoscaler, NodeGroup, remove_node, script};
+mod command;
+mod library;
 
 use crate::harness::*;
 
 #[tokio::test]
-async fn the_control_plane_knows_its_users_and_survives_a_restart() {
-    let mut cluster = Cluster::with_controllers().await;
-    let alice = cluster.tenant("alice", &["analysts", "staff"], "team").await;
-    let (who, _) = cluster.tool(Tool::Kubectl, &alice, &["auth", "whoami"]).await.must();
-    assert!(who.contains("alice") && who.contains("analysts staff"), "{who}");
-    let refused = cluster.tool(Tool::Kubectl, &alice, &["get", "nodes"]).await.unwrap_err();
-    assert!(refused.to_string().contains("forbidden"), "{refused}");
+async fn the_examples_run_as_gangs_through_the_job_controller_and_the_webhook() {
+    let cluster = Cluster::with_controllers().await.with_kubelets().await;
+    let _muster = cluster.start_muster("").await;
+    cluster.create(node("small").cpu("6")).await;
 
-    cluster.restart_api_server().await.must();
-    let account = cluster.service_account("team", "default").await.must();
-    let (who, _) = cluster.tool(Tool::Kubectl, &account, &["auth", "whoami"]).await.must();
-    assert!(who.contains("system:serviceaccount:team:default"), "{who}");
+    cluster.kubectl(&["apply", "-f", "examples/job.yaml"]).await;
+    let members = cluster.count_reaches("job-name=sweep", 4, Phase::Pending).await;
+    assert!(members.iter().all(|pod| pod.spec.scheduler_name == "muster"));
+    cluster.waits(members[0].name(), "Unschedulable").await;
+    cluster.stay_unbound("job-name=sweep").await;
+
+    cluster.create(node("large").cpu("32")).await;
+    cluster
+        .kubectl(&["apply", "-f", "examples/task-groups.yaml", "-f", "examples/spark.yaml"])
+        .await;
+    let jobs = ["job/sweep", "job/training-workers"];
+    cluster
+        .kubectl(&[&["wait", "--for=condition=Complete", "--timeout=3m"], &jobs[..]].concat())
+        .await;
+    cluster.reaches("training-coordinator", Phase::Succeeded).await;
+    cluster.reaches("pi-driver", Phase::Succeeded).await;
+    cluster.none_left("muster.dev/placeholder").await;
+    assert_eq!(cluster.refusals(), [""; 0]);
 }
 
 #[tokio::test]
-async fn pretend_kubelets_run_refuse_fail_and_stop_pods() {
+async fn twenty_spark_applications_on_room_for_three_all_finish() {
     let cluster = Cluster::start().await.with_kubelets().await;
-    cluster.create_all([node("good").cpu("2"), node("bad").fails_pods("10ms", 53)]).await;
+    let _muster = cluster.start_muster("").await;
+    cluster.add_nodes(node("node").cpu("4"), 3).await;
 
-    cluster.create(pod("tenant").cpu("2").on_node("good")).await;
-    cluster.create(pod("extra").on_node("good")).await;
-    let refused = cluster.reaches("extra", Phase::Failed).await;
-    assert_eq!(refused.status.reason.as_deref(), Some("OutOfcpu"));
+    let applications = (0..20).map(|index| spark(&format!("app-{index}"), 3).run_for("200ms"));
+    futures::future::join_all(applications.map(|application| cluster.submit(application))).await;
 
-    cluster.reaches("tenant", Phase::Running).await;
-    cluster.delete("tenant").await;
-    cluster.delete("extra").await;
-    cluster.none_left("").await;
-    cluster.create(pod("brief").cpu("2").run_for("10ms").on_node("good")).await;
-    assert_eq!(cluster.reaches("brief", Phase::Succeeded).await.exit_code(), Some(0));
-    assert_eq!(cluster.refusals().len(), 1, "{:?}", cluster.refusals());
-
-    cluster.create(pod("victim").on_node("bad")).await;
-    assert_eq!(cluster.reaches("victim", Phase::Failed).await.exit_code(), Some(53));
-
-    cluster.create(pod("typo").run_for("soon").on_node("good")).await;
-    cluster.wait_until("typo", "be noticed", |pod| pod.condition("Ready").is_some()).await;
-    let shown = cluster.kubectl(&["get", "pod", "typo", "-o=jsonpath={..waiting.message}"]).await;
-    assert!(shown.contains(script::RUN_FOR) && shown.contains("soon"), "{shown}");
-    cluster.finish("typo", 7).await;
-    assert_eq!(cluster.reaches("typo", Phase::Failed).await.exit_code(), Some(7));
-
-    cluster.create(pod("stranded").on_node("good")).await;
-    remove_node(&cluster.client(), "good").await.must();
-    assert_eq!(cluster.pods("").await.len(), 1, "only the pod on the other node is left");
-}
-
-#[tokio::test]
-async fn a_pretend_driver_gets_nodes_from_the_autoscaler_and_replaces_its_executors() {
-    let cluster = Cluster::start().await.with_kubelets().await;
-    let _scheduler = cluster.start_kube_scheduler().await.must();
-    let group =
-        NodeGroup { template: node("auto").cpu("2"), max_nodes: 9, delivery: Duration::ZERO };
-    let autoscaler = Autoscaler::start(cluster.client(), group);
-    let by_default = |pod: PodBuilder| pod.scheduler("default-scheduler");
-    cluster.create(by_default(pod("huge").cpu("3"))).await;
-    cluster.submit(spark("etl", 4).pods(by_default)).await;
-
-    let executors = cluster.count_reaches("spark-role=executor", 4, Phase::Running).await;
-    cluster.finish(executors[0].name(), 1).await;
-    cluster.count_reaches("spark-exec-id=5", 1, Phase::Running).await;
-    assert_eq!(autoscaler.ordered(), 3);
-
-    cluster.finish("etl-driver", 0).await;
-    cluster.reaches("etl-driver", Phase::Succeeded).await;
-    cluster.none_left("spark-role=executor").await;
-
-    cluster.submit(spark("brief", 1).pods(by_default).run_for("100ms")).await;
-    cluster.reaches("brief-driver", Phase::Succeeded).await;
-    cluster.submit(spark("doomed", 1).pods(by_default).executors(|pod| pod.fails("0s", 1))).await;
-    assert_eq!(cluster.reaches("doomed-driver", Phase::Failed).await.exit_code(), Some(11));
+    cluster.count_reaches("spark-role=driver", 20, Phase::Succeeded).await;
+    cluster.none_left("spark-role!=driver").await;
     assert_eq!(cluster.refusals(), [""; 0]);
 }
