@@ -38,7 +38,7 @@ pub use quantity::{Quantity, QuantityError};
 pub use record::Record;
 pub use resources::{Amount, Quota, Resource, Resources};
 pub use shape::{NodeRules, Shape};
-pub use status::{Phase, Status, Unscheduled, WaitReason};
+pub use status::{Phase, Status, Trouble, Unscheduled, WaitReason};
 pub use time::Time;
 pub use volumes::{Mount, Volumes};
 

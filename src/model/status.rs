@@ -1,5 +1,6 @@
 //! What a pod's status says about how it is doing.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::wire::{Requirements, ResourceList};
@@ -48,6 +49,15 @@ pub struct Unscheduled {
     pub since: Time,
 }
 
+/// The most telling thing that is wrong with a pod's containers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// One exited with a code other than 0. It may have been restarted since.
+    Exited { code: i32, reason: Text },
+    /// One cannot start, for this reason.
+    Waiting(Text),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     pub phase: Phase,
@@ -56,6 +66,7 @@ pub struct Status {
     /// The reason of a true `DisruptionTarget` condition.
     pub disruption: Option<Text>,
     pub unscheduled: Option<Box<Unscheduled>>,
+    pub trouble: Option<Box<Trouble>>,
 }
 
 impl Status {
@@ -84,6 +95,7 @@ impl From<&PodStatus> for Status {
             reason: status.reason.clone(),
             disruption: disruption.map(|condition| condition.reason.clone()),
             unscheduled,
+            trouble: status.trouble().map(Box::new),
         }
     }
 }
@@ -108,6 +120,26 @@ impl PodStatus {
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.container_statuses.iter().chain(&self.init_container_statuses)
     }
+
+    fn trouble(&self) -> Option<Trouble> {
+        // Sidecars are listed as init containers, and are killed when the others finish.
+        let initialised = self.container_statuses.iter().any(|container| {
+            container.state.running.is_some() || container.state.terminated.is_some()
+        });
+        let inits = if initialised { &[][..] } else { &self.init_container_statuses };
+        let containers = || self.container_statuses.iter().chain(inits);
+        // A container that runs out of memory often takes the others with it.
+        let exit = containers()
+            .filter_map(|it| it.state.terminated.as_ref().or(it.last_state.terminated.as_ref()))
+            .filter(|exit| exit.exit_code != 0)
+            .min_by_key(|exit| exit.reason != "OOMKilled");
+        if let Some(exit) = exit {
+            return Some(Trouble::Exited { code: exit.exit_code, reason: exit.reason.clone() });
+        }
+        let mut reasons = containers().filter_map(|it| Some(&it.state.waiting.as_ref()?.reason));
+        let ordinary = ["", "ContainerCreating", "PodInitializing"];
+        reasons.find(|reason| !ordinary.contains(&reason.as_str())).cloned().map(Trouble::Waiting)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -127,4 +159,21 @@ pub struct ContainerStatus {
     pub name: Text,
     pub resources: Option<Requirements>,
     pub allocated_resources: ResourceList,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Option<StateDetail>,
+    running: Option<IgnoredAny>,
+    terminated: Option<StateDetail>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StateDetail {
+    reason: Text,
+    exit_code: i32,
 }

@@ -21,6 +21,8 @@ pub struct ExclusionSettings {
     pub application_duration: Duration,
     /// Step 3: how long a like pod must run elsewhere to vouch for a failure.
     pub vouch_after: Duration,
+    /// How long a failure stays evidence, and the longest that a trial lasts.
+    pub evidence_for: Duration,
     /// Step 3: how many of a namespace's latest outcomes on a node are looked at. At most 64.
     pub window: u32,
     /// Step 3: how many of those must be vouched failures. At most `window`.
@@ -60,6 +62,7 @@ impl Default for ExclusionSettings {
             application_failures: 2,
             application_duration: Duration::from_hours(1),
             vouch_after: Duration::from_mins(1),
+            evidence_for: Duration::from_hours(1),
             window: 8,
             failures: 4,
             applications: 2,
@@ -81,13 +84,14 @@ impl Default for ExclusionSettings {
 /// A key, and how to store its value.
 type Field = (&'static str, fn(&mut ExclusionSettings, &Node) -> Result<(), Problem>);
 
-const FIELDS: [Field; 20] = [
+const FIELDS: [Field; 21] = [
     ("enabled", |s, node| node.flag().map(|v| s.enabled = v)),
     ("avoidAfterFailures", |s, node| count(node).map(|v| s.avoid_after_failures = v)),
     ("avoidFor", |s, node| node.duration().map(|v| s.avoid_for = v)),
     ("applicationFailures", |s, node| count(node).map(|v| s.application_failures = v)),
     ("applicationDuration", |s, node| positive_duration(node).map(|v| s.application_duration = v)),
     ("vouchAfter", |s, node| positive_duration(node).map(|v| s.vouch_after = v)),
+    ("evidenceFor", |s, node| positive_duration(node).map(|v| s.evidence_for = v)),
     ("window", |s, node| node.integer(1..=LARGEST_WINDOW).map(|v| s.window = v)),
     ("failures", |s, node| node.integer(1..=LARGEST_WINDOW).map(|v| s.failures = v)),
     ("applications", |s, node| node.integer(1..=LARGEST_WINDOW).map(|v| s.applications = v)),
