@@ -12,6 +12,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use super::error::trying_to;
 use super::process::Launch;
@@ -70,7 +71,7 @@ pub struct ControlPlane {
     cluster: Value,
     certificate: PathBuf,
     key: PathBuf,
-    _port: Port,
+    port: Port,
     scratch: Arc<Scratch>,
 }
 
@@ -131,7 +132,7 @@ impl ControlPlane {
             cluster,
             certificate,
             key,
-            _port: port,
+            port,
             scratch,
         };
         plane.api_server_ready().await?;
@@ -264,6 +265,9 @@ impl ControlPlane {
     }
 
     async fn api_server_ready(&mut self) -> Result<()> {
+        // The client would log every refused connection as an error.
+        let address = self.port.address();
+        self.api_server.wait_until(async || TcpStream::connect(address).await.map(drop)).await?;
         let client = self.client();
         let ready = async || {
             let request = http::Request::get("/readyz").body(Vec::new());
