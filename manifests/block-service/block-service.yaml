@@ -37,6 +37,13 @@ subjects:
     name: block-janitor
     namespace: muster-blocks
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: muster-block-service
+value: 1000000000
+description: No executor can use a node that lacks the block service, so it goes first.
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -54,7 +61,7 @@ spec:
       serviceAccountName: block-janitor
       # An executor looks for the service at its own address.
       hostNetwork: true
-      priorityClassName: system-node-critical
+      priorityClassName: muster-block-service
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:

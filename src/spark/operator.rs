@@ -18,6 +18,7 @@ const APP_NAME_LABEL: &str = "sparkoperator.k8s.io/app-name";
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
+    spark_version: Text,
     main_application_file: Text,
     spark_conf: Labels,
     memory_overhead_factor: Text,
@@ -111,7 +112,7 @@ impl Spec {
             _ => "java",
         };
         settings.set("spark.kubernetes.resource.type", language);
-        settings
+        settings.known_to(&self.spark_version)
     }
 }
 

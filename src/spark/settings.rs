@@ -73,6 +73,14 @@ impl Settings {
         }
     }
 
+    /// Drops the settings that this version of Spark does not know yet.
+    pub fn known_to(mut self, version: &str) -> Self {
+        if version.starts_with("2.") || version.starts_with("3.") {
+            self.0.retain(|key, _| !key.ends_with(".minMemoryOverhead"));
+        }
+        self
+    }
+
     pub fn text(&self, key: &str) -> Option<&str> {
         debug_assert!(is_kept(key), "{key} is never kept");
         self.0.get(key).map(|value| value.trim())

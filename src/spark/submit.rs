@@ -6,8 +6,9 @@ use super::{MAX_INPUT_BYTES, SparkError, document};
 use crate::engine::Inference;
 use crate::model::{GangSpec, Occupant, SparkRole, keys, wire};
 
+const VERSION_LABEL: &str = "spark-version";
 /// The labels that Spark gives to a driver and its executors alike.
-const SHARED_LABELS: [&str; 3] = [keys::SPARK_APP_ID, "spark-app-name", "spark-version"];
+const SHARED_LABELS: [&str; 3] = [keys::SPARK_APP_ID, "spark-app-name", VERSION_LABEL];
 
 /// Sizes the gang from the driver's `spark.properties` and the executor pod template, if any.
 pub fn submitted_gang(
@@ -15,7 +16,8 @@ pub fn submitted_gang(
     properties: &str,
     executor_template: Option<&str>,
 ) -> Result<Inference, SparkError> {
-    let settings = Settings::from_properties(properties)?;
+    let version = driver.labels.get(VERSION_LABEL).map_or("", |version| version.as_str());
+    let settings = Settings::from_properties(properties)?.known_to(version);
     let template = executor_template.map(read_template).transpose()?.unwrap_or_default();
     let mut executor = SparkPod::new(SparkRole::Executor, &settings, template)?;
     let shared = driver.labels.filtered(|key| SHARED_LABELS.contains(&key));

@@ -1,1 +1,3 @@
-//! Inferred gangs, autoscalers and spot loss.
+//! Spark applications.
+
+mod sizes;
