@@ -101,7 +101,7 @@ spec:
           env:
             - name: _SPARK_AUTH_SECRET
               valueFrom:
-                secretKeyRef: {name: block-service, key: secret}
+                secretKeyRef: {name: block-service, key: key-base64}
           ports:
             - name: blocks
               containerPort: 7337
