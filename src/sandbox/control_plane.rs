@@ -12,7 +12,6 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
 
 use super::error::trying_to;
 use super::process::Launch;
@@ -71,7 +70,7 @@ pub struct ControlPlane {
     cluster: Value,
     certificate: PathBuf,
     key: PathBuf,
-    port: Port,
+    _port: Port,
     scratch: Arc<Scratch>,
 }
 
@@ -132,7 +131,7 @@ impl ControlPlane {
             cluster,
             certificate,
             key,
-            port,
+            _port: port,
             scratch,
         };
         plane.api_server_ready().await?;
@@ -265,9 +264,6 @@ impl ControlPlane {
     }
 
     async fn api_server_ready(&mut self) -> Result<()> {
-        // The client would log every refused connection as an error.
-        let address = self.port.address();
-        self.api_server.wait_until(async || TcpStream::connect(address).await.map(drop)).await?;
         let client = self.client();
         let ready = async || {
             let request = http::Request::get("/readyz").body(Vec::new());

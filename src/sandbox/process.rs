@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use super::error::trying_to;
 use super::scratch::Scratch;
@@ -172,7 +174,8 @@ impl Process {
     ) -> Result<()> {
         let what = format!("{} to be ready", self.launch.name());
         let ready = wait_for(&what, async || match self.check_running() {
-            Ok(()) => probe().await.map(Ok),
+            // Failures are expected here, and the Kubernetes client would log each as an error.
+            Ok(()) => probe().with_subscriber(NoSubscriber::new()).await.map(Ok),
             ended => Ok(ended),
         });
         ready.await.map_err(|error| Error::Unexpected(format!("{error}\n{}", self.log_tail())))?
