@@ -26,6 +26,8 @@ pub use install::Muster;
 pub use journal::{Entry, Journal, Step};
 pub use port::Port;
 pub use process::Process;
-pub use seen::{Phase, SeenPod};
+pub use seen::SeenPod;
 pub use service::{Service, http_get};
 pub use wait::{PATIENCE, wait_for};
+
+pub use crate::model::Phase;

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference,
 use kube::ResourceExt;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{Quantity, Resource, Resources, keys};
+use crate::model::{Phase, Quantity, Resource, Resources, keys};
 
 pub type Strings = BTreeMap<String, String>;
 pub type ResourceList = BTreeMap<String, QuantityText>;
@@ -63,16 +63,6 @@ pub struct Status {
     pub nominated_node_name: Option<String>,
     pub conditions: Vec<PodCondition>,
     pub container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub enum Phase {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    Unknown,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -98,6 +98,9 @@ struct Fleet {
 impl Fleet {
     async fn run(mut self, client: Client) {
         let mut nodes = changes::<Node>(client.clone(), |_| false);
+        while let Some(change @ Change::Put(..)) = nodes.next().await {
+            self.node_changed(change);
+        }
         // Room that was freed during a gap in the watch must be free before newcomers are judged.
         let mut pods = changes(client, SeenPod::has_ended);
         loop {
