@@ -8,6 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: muster
     pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
 
 ---
 # Source: muster/templates/deployments.yaml

@@ -98,6 +98,6 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) -> R
         readiness.set(false);
         tokio::time::sleep(options.shutdown_delay).await;
     };
-    server::serve(listener, serving.acceptor(), routes, leave).await;
+    server::serve(listener, serving.acceptor()?, routes, leave).await;
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use prometheus::IntGauge;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -45,10 +46,10 @@ impl Serving {
         Self { current: RwLock::default(), expiry }
     }
 
-    pub fn acceptor(self: Arc<Self>) -> TlsAcceptor {
-        let mut config = ServerConfig::builder().with_no_client_auth().with_cert_resolver(self);
+    pub fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor, CertificateError> {
+        let mut config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Arc::new(config).into()
+        Ok(Arc::new(config).into())
     }
 
     /// Serves this pair to new connections. After an error the earlier pair stays.
@@ -69,11 +70,16 @@ impl ResolvesServerCert for Serving {
     }
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube uses")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn certified_key(certificate: &str, key: &str) -> Result<CertifiedKey, CertificateError> {
     let chain = CertificateDer::pem_slice_iter(certificate.as_bytes()).collect::<Result<_, _>>();
     let chain = chain.map_err(|_| CertificateError::Certificate)?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(CertificateError::Key)?;
-    Ok(CertifiedKey::from_der(chain, key, ServerConfig::builder().crypto_provider())?)
+    Ok(CertifiedKey::from_der(chain, key, &provider())?)
 }
 
 /// In seconds of Unix time.

@@ -1,0 +1,158 @@
+//! Task groups that the webhook derives, and gang settings that it refuses or doubts.
+
+use super::*;
+
+/// Each task group as its name, `minMember` and `minResource`.
+fn groups(pod: &Value) -> Value {
+    let groups: Vec<Value> =
+        serde_json::from_str(note(pod, keys::TASK_GROUPS).unwrap_or("[]")).must();
+    groups.iter().map(|it| json!([it["name"], it["minMember"], it["minResource"]])).collect()
+}
+
+async fn pods_of(cluster: &Cluster, selector: &str, count: usize) -> Vec<Value> {
+    eventually("the controller's pods", async || {
+        let list = get(cluster, &format!("/api/v1/pods?labelSelector={selector}")).await;
+        let pods = list["items"].as_array().unwrap().clone();
+        ensure(pods.len() == count, format!("there are {}", pods.len())).map(|()| pods)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn gangs_are_sized_from_a_number_or_from_the_owner() {
+    let cluster = Cluster::with_controllers().await;
+    let _webhook = start_webhook(&cluster).await;
+    let alice = cluster.tenant("alice", &[], "default").await;
+    let members = |count: u32| json!([["members", count, {"cpu": "1"}]]);
+
+    let member = plain("mpi").gang("3").app("mpi").node_selector("pool", "spot");
+    let member = create(&alice, member).await.must();
+    assert_eq!(
+        (groups(&member), note(&member, keys::TASK_GROUP_NAME)),
+        (members(3), Some("members"))
+    );
+    assert_says(note(&member, keys::TASK_GROUPS).unwrap(), r#""nodeSelector":{"pool":"spot"}"#);
+
+    // A second review of the same pod changes nothing, unless the pod has changed in between.
+    let notes = json!({"metadata": {"annotations": member["metadata"]["annotations"]}});
+    let again = pod("again").app("mpi").node_selector("pool", "spot").merge(notes);
+    let same = create(&alice, again.clone()).await.must();
+    assert_eq!(same["metadata"]["annotations"], member["metadata"]["annotations"]);
+    let grown = create(&alice, again.renamed("grown").cpu("2")).await.must();
+    assert_eq!(groups(&grown), json!([["members", 3, {"cpu": "2"}]]));
+
+    let wide = json!({"spec": {"parallelism": 5, "completions": 3}});
+    create(&alice, merged(job(plain("wide").gang("auto"), 1), wide)).await.must();
+    let on_the_job = json!({"metadata": {"annotations": {keys::GANG: "auto"}}});
+    create(&alice, merged(job(plain("outer"), 2), on_the_job.clone())).await.must();
+    let set = workload("StatefulSet", plain("set").gang("auto"));
+    create(&alice, merged(set, json!({"spec": {"replicas": 4}}))).await.must();
+    for (selector, created, size) in
+        [("job-name=wide", 3, 3), ("job-name=outer", 2, 2), ("app=set", 1, 4)]
+    {
+        let pods = pods_of(&cluster, selector, created).await;
+        for pod in &pods {
+            assert_eq!(pod["spec"]["schedulerName"], "muster");
+            assert_eq!((groups(pod), user(pod).unwrap()), (members(size), "alice".into()));
+            assert_eq!(note(pod, keys::APP_ID).unwrap(), note(&pods[0], keys::APP_ID).unwrap());
+        }
+    }
+    for (kind, place) in
+        [("StatefulSet", "spec.template"), ("CronJob", "spec.jobTemplate.spec.template")]
+    {
+        let misplaced = merged(workload(kind, plain("misplaced")), on_the_job.clone());
+        let advice = format!("belongs on the pod template, in {place}.metadata.annotations");
+        assert_refused(create(&alice, misplaced).await, &advice);
+    }
+}
+
+#[tokio::test]
+async fn malformed_settings_are_refused_and_slips_get_a_warning() {
+    let cluster = Cluster::start().await;
+    let _webhook = start_webhook(&cluster).await;
+    let admin = cluster.admin();
+    let huge = r#"[{"name":"a","minMember":2147483647,"minResource":{"cpu":"1"}}]"#;
+    for (key, value, complaint) in [
+        (keys::GANG, "many", "annotation muster.dev/gang"),
+        (keys::TASK_GROUPS, "[{", "not a JSON list"),
+        (keys::TASK_GROUPS, r#"[{"name":"a","minMember":2}]"#, "[0].minResource is missing"),
+        (keys::TASK_GROUPS, huge, "at most 20000 members"),
+        (keys::POLICY_PARAMETERS, "gangSchedulingStyle=Firm", "Hard or Soft"),
+        (keys::USER_INFO, "alice", "annotation yunikorn.apache.org/user.info"),
+    ] {
+        let bad = asking("bad").annotation(key, value);
+        assert_refused(create(admin, bad.clone()).await, complaint);
+        if key != keys::USER_INFO {
+            assert_refused(create(admin, job(bad, 2)).await, complaint);
+        }
+    }
+    let auto = || plain("auto").gang("auto");
+    assert_refused(create(admin, auto()).await, "give the number of pods");
+    assert_refused(create(admin, workload("Deployment", auto())).await, "give the number of pods");
+    assert_refused(create(admin, job(auto(), 20_001)).await, "at most 20000 members");
+
+    let misspelt =
+        pod("misspelt").annotation(keys::POLICY_PARAMETERS, "placeholderTimeoutSeconds=30");
+    let misspelt = misspelt.annotation("yunikorn.apache.org/gangSchedulingStyle", "Hard");
+    for object in [misspelt.clone().into(), job(misspelt, 1)] {
+        let said = warnings(&cluster, object).await;
+        assert_says(&said, r#""placeholderTimeoutSeconds=30" is ignored"#);
+        assert_says(&said, r#""yunikorn.apache.org/gangSchedulingStyle" is ignored"#);
+    }
+    assert_says(&warnings(&cluster, pod("alone").gang("2")).await, "no other pod can join");
+    let outside = json!({"metadata": {"labels": {keys::QUEUE: "root.a"}}});
+    let outside = merged(job(asking("outside"), 1), outside);
+    assert_says(&warnings(&cluster, outside).await, "belongs on the pod template");
+    assert_eq!(warnings(&cluster, job(plain("sound").gang("auto"), 2)).await, "");
+}
+
+#[tokio::test]
+async fn a_spark_operator_driver_gets_its_applications_groups() {
+    let cluster = Cluster::start().await;
+    let _webhook = start_webhook(&cluster).await;
+    let driver =
+        |name| asking(name).label(keys::SPARK_ROLE, "driver").label(keys::SPARK_APP_ID, name);
+    let of_operator = |name| driver(name).label("sparkoperator.k8s.io/app-name", "pi");
+    assert_eq!(groups(&cluster.create(driver("submitted")).await), json!([]));
+    assert_says(&warnings(&cluster, of_operator("early")).await, "the scheduler is left to size");
+
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let version = json!({"name": "v1beta2", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    cluster
+        .create(json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {
+                "name": "sparkapplications.sparkoperator.k8s.io",
+                "annotations": {"api-approved.kubernetes.io": "unapproved"},
+            },
+            "spec": {
+                "group": "sparkoperator.k8s.io",
+                "scope": "Namespaced",
+                "names": {"kind": "SparkApplication", "plural": "sparkapplications"},
+                "versions": [version],
+            },
+        }))
+        .await;
+    let application = json!({
+        "apiVersion": "sparkoperator.k8s.io/v1beta2",
+        "kind": "SparkApplication",
+        "metadata": {"name": "pi", "namespace": "default"},
+        "spec": {
+            "type": "Scala",
+            "driver": {"cores": 1, "memory": "512m"},
+            "executor": {"instances": 3, "cores": 2, "memory": "1g"},
+        },
+    });
+    eventually("the new kind", async || create(cluster.admin(), application.clone()).await).await;
+    let sized = cluster.create(of_operator("sized")).await;
+    let expected = json!([
+        ["spark-driver", 1, {"cpu": "1", "memory": "896Mi"}],
+        ["spark-executor", 3, {"cpu": "2", "memory": "1408Mi"}],
+    ]);
+    assert_eq!(
+        (groups(&sized), note(&sized, keys::TASK_GROUP_NAME)),
+        (expected, Some("spark-driver"))
+    );
+    assert_eq!(groups(&cluster.create(of_operator("off").gang("off")).await), json!([]));
+}

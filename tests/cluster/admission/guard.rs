@@ -1,0 +1,138 @@
+//! What a tenant cannot forge or edit, with the webhook up or down.
+
+use super::submitter::{ALICE, KINDS, as_pod};
+use super::*;
+
+const POD: &str = "/api/v1/namespaces/default/pods/mine";
+const RESERVED: &str = "only Muster may set";
+
+/// Rights beyond `edit`, which a namespace's administrator could hand out.
+async fn grant_status_and_binding(cluster: &Cluster, user: &str) {
+    let rights = "--resource=pods/status,pods/binding,bindings";
+    cluster.kubectl(&["create", "role", "more", "--verb=create,patch", rights]).await;
+    cluster.kubectl(&["create", "rolebinding", "more", "--role=more", "--user", user]).await;
+}
+
+#[tokio::test]
+async fn a_tenant_can_neither_forge_nor_edit_what_muster_trusts() {
+    let cluster = Cluster::start().await;
+    let mut webhook = start_webhook(&cluster).await;
+    grant_status_and_binding(&cluster, "bob").await;
+    let bob = cluster.tenant("bob", &[], "default").await;
+    cluster.tenant("bob", &[], "batch").await;
+    cluster.create_namespace("batch", &[(keys::SCHEDULE, "true")]).await.must();
+    let alice = cluster.tenant("alice", &["finance"], "default").await;
+    create(&bob, pod("mine").queue("root.bob")).await.must();
+    create(&bob, workload("Deployment", pod("mine"))).await.must();
+    create(&alice, workload("Deployment", pod("hers"))).await.must();
+    let driver = pod("driver").label(keys::SPARK_ROLE, "driver").app("etl");
+    let driver = create(&alice, driver.spec(json!({"serviceAccountName": "default"}))).await.must();
+
+    forgeries_fail(&bob, "may not submit as").await;
+    edits_fail(&bob, &driver).await;
+    kill(&mut webhook).await;
+    forgeries_fail(&bob, "failed calling webhook \"").await;
+    edits_fail(&bob, &driver).await;
+
+    // The webhook is not there to put Bob's name on Alice's template, so he cannot change it.
+    let hers = "/apis/apps/v1/namespaces/default/deployments/hers";
+    let template = |patch| json!({"spec": {"template": patch}});
+    let requeue = template(json!({"metadata": {"labels": {"queue": "root.finance"}}}));
+    assert_refused(send(&bob, "PATCH", hers, &requeue).await, "submitter.workloads.muster.dev");
+    send(&alice, "PATCH", hers, &requeue).await.must();
+    let restart =
+        json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}});
+    send(&bob, "PATCH", hers, &template(restart)).await.must();
+    send(&bob, "PATCH", hers, &json!({"spec": {"replicas": 0}})).await.must();
+
+    let unrecorded = || executor("executor", &driver).scheduler("muster").app("etl");
+    assert_refused(create(&bob, unrecorded()).await, "must be created by that pod");
+    objects::create(&as_pod(&cluster, &driver).await, &unrecorded().into()).await.must();
+    let controller =
+        cluster.user("system:serviceaccount:kube-system:job-controller", &[]).await.must();
+    create(&controller, pod("passed-on").annotation(keys::USER_INFO, ALICE)).await.must();
+
+    // Other schedulers' pods are not Muster's to guard, and the scheduler can keep its records.
+    create(&bob, plain("other").queue("a")).await.must();
+    let relabel = json!({"metadata": {"labels": {"queue": "b"}}});
+    send(&bob, "PATCH", &POD.replace("mine", "other"), &relabel).await.must();
+    let scheduler = cluster.service_account("muster", "muster-scheduler").await.must();
+    let recorded = binding(json!({"annotations": {keys::RECORD: "{}"}}));
+    send(&scheduler, "POST", &format!("{POD}/binding"), &recorded).await.must();
+    let erase = json!({"metadata": {"annotations": {keys::RECORD: null}}});
+    assert_refused(send(&bob, "PATCH", POD, &erase).await, "muster.dev/record cannot change");
+}
+
+async fn forgeries_fail(bob: &Identity, of_user: &str) {
+    let as_alice = |pod: PodBuilder| pod.annotation(keys::USER_INFO, ALICE);
+    assert_refused(create(bob, as_alice(pod("forged"))).await, of_user);
+    for template in [asking("forged"), plain("forged"), plain("forged").namespace("batch")] {
+        assert_refused(create(bob, job(as_alice(template), 1)).await, of_user);
+    }
+    let rename =
+        json!({"spec": {"template": {"metadata": {"annotations": {keys::USER_INFO: ALICE}}}}});
+    let mine = "/apis/apps/v1/namespaces/default/deployments/mine";
+    assert_refused(send(bob, "PATCH", mine, &rename).await, of_user);
+
+    let placeholder = pod("forged").label(keys::PLACEHOLDER, "true");
+    let recorded = pod("forged").annotation(keys::RECORD, r#"{"queue":"root.finance"}"#);
+    assert_refused(create(bob, placeholder.clone()).await, RESERVED);
+    assert_refused(create(bob, placeholder.clone().scheduler("default-scheduler")).await, RESERVED);
+    assert_refused(create(bob, recorded.clone()).await, RESERVED);
+    assert_refused(create(bob, pod("forged").on_node("n")).await, "would skip its queue");
+    for kind in KINDS {
+        assert_refused(create(bob, workload(kind, as_alice(pod("forged")))).await, of_user);
+        assert_refused(create(bob, workload(kind, placeholder.clone())).await, RESERVED);
+        assert_refused(create(bob, workload(kind, recorded.clone())).await, RESERVED);
+    }
+}
+
+async fn edits_fail(bob: &Identity, other: &Value) {
+    let labels = [
+        keys::QUEUE,
+        keys::LEGACY_QUEUE,
+        keys::APP_ID,
+        keys::LEGACY_APP_ID,
+        keys::SPARK_APP_ID,
+        keys::PLACEHOLDER,
+    ];
+    let annotations = [
+        keys::QUEUE,
+        keys::APP_ID,
+        keys::USER_INFO,
+        keys::TASK_GROUPS,
+        keys::TASK_GROUP_NAME,
+        keys::GANG,
+        keys::RECORD,
+    ];
+    let edits = labels.map(|key| ("labels", key)).into_iter();
+    for (map, key) in edits.chain(annotations.map(|key| ("annotations", key))) {
+        let edit = json!({map: {key: "true"}});
+        for path in [POD.into(), format!("{POD}/status")] {
+            let outcome = send(bob, "PATCH", &path, &json!({"metadata": edit})).await;
+            assert_refused(outcome, &format!("{key} cannot change"));
+        }
+        for path in [format!("{POD}/binding"), "/api/v1/namespaces/default/bindings".into()] {
+            assert_refused(
+                send(bob, "POST", &path, &binding(edit.clone())).await,
+                "through a Binding",
+            );
+        }
+    }
+    for map in ["labels", "annotations"] {
+        let cleared = json!({"metadata": {map: null}});
+        assert_refused(send(bob, "PATCH", POD, &cleared).await, "cannot change");
+    }
+    let owners = Value::from(owned_by(pod("mine"), other))["metadata"]["ownerReferences"].take();
+    let adopt = json!({"metadata": {"ownerReferences": owners}});
+    assert_refused(send(bob, "PATCH", POD, &adopt).await, "a new controller");
+
+    let stamp = fastrand::u64(..).to_string();
+    let harmless = json!({"metadata": {"labels": {"seen": stamp}, "annotations": {"seen": stamp}}});
+    send(bob, "PATCH", POD, &harmless).await.must();
+}
+
+fn binding(metadata: Value) -> Value {
+    let metadata = merged(metadata, json!({"name": "mine"}));
+    json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": "n"}})
+}
