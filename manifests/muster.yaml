@@ -501,6 +501,22 @@ webhooks:
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+  # Placeholders come here only if YuniKorn's webhook, which renames every pod, has taken them.
+  - name: placeholders.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector: {matchLabels: {muster.dev/placeholder: "true"}}
+    matchConditions:
+      - name: candidate
+        expression: |-
+          object.spec.schedulerName == 'yunikorn'
   # Templates, to record who submitted them.
   - name: workloads.muster.dev
     admissionReviewVersions: [v1]

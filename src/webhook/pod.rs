@@ -19,6 +19,12 @@ const OPERATOR_APPLICATION: &str = "sparkoperator.k8s.io/app-name";
 /// Sets the scheduler, application, submitter and task groups of a pod that is for Muster.
 pub async fn mutate(context: &Context, request: &Request<'_>, namespace_selected: bool) -> Verdict {
     let mut pod: wire::Pod = request.object()?;
+    let before = Editable::of(&pod);
+    if selection::is_stray_placeholder(context, &pod) {
+        pod.spec.scheduler_name = context.scheduler_names[0].clone();
+        remove(&mut pod.metadata.annotations, keys::USER_INFO);
+        return Ok(Admitted { patch: before.patch_to(&pod, &[]), ..Admitted::default() });
+    }
     let selection = selection::select(context, &pod, namespace_selected);
     if selection == Selection::LeftAlone {
         return Ok(Admitted::default());
@@ -35,7 +41,6 @@ pub async fn mutate(context: &Context, request: &Request<'_>, namespace_selected
     }
     selection::check(&pod.metadata)?;
 
-    let before = Editable::of(&pod);
     if !context.scheduler_names.contains(&pod.spec.scheduler_name) {
         pod.spec.scheduler_name = context.scheduler_names[0].clone();
     }

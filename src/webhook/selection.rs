@@ -45,6 +45,13 @@ pub fn select(context: &Context, pod: &wire::Pod, namespace_selected: bool) -> S
     }
 }
 
+/// Whether this is a placeholder that YuniKorn's webhook has taken for one of its own pods.
+pub fn is_stray_placeholder(context: &Context, pod: &wire::Pod) -> bool {
+    pod.metadata.labels.has(keys::PLACEHOLDER, "true")
+        && pod.spec.scheduler_name == YUNIKORN
+        && !context.scheduler_names.contains(&pod.spec.scheduler_name)
+}
+
 /// Refuses a `muster.dev/schedule` that could be meant either way.
 pub fn check(metadata: &Metadata) -> Result<(), Objection> {
     let stated = metadata.annotations.get(keys::SCHEDULE).is_some();

@@ -84,6 +84,14 @@ webhooks:
     namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $unselected }}]}
     objectSelector: {{ $noPlaceholder }}
     {{- printf "%s\n&& %s" $yunikorn $movable | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  {{- if not (has "yunikorn" .Values.schedulerNames) }}
+  # Placeholders come here only if YuniKorn's webhook, which renames every pod, has taken them.
+  - name: placeholders.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Fail") | nindent 4 }}
+    rules: {{- include "muster.rules.pods" . | nindent 6 }}
+    objectSelector: {matchLabels: {muster.dev/placeholder: "true"}}
+    {{- include "muster.condition" "object.spec.schedulerName == 'yunikorn'" | nindent 4 }}
+  {{- end }}
   # Templates, to record who submitted them.
   - name: workloads.muster.dev
     {{- include "muster.entry" (list $ "/mutate" "Ignore") | nindent 4 }}

@@ -47,7 +47,10 @@ impl Serving {
     }
 
     pub fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor, CertificateError> {
-        let mut config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self);
+        let mut config = ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config).into())
     }

@@ -121,6 +121,9 @@ async fn beside_yunikorn_teams_move_over_by_labelling_their_namespace() {
     let moved = cluster.create(owned_by(theirs, &absent("ReplicaSet"))).await;
     assert_eq!(note(&moved, keys::APP_ID), Some("owner-0a1b2c3d"));
     assert!(moved["metadata"]["labels"].is_null(), "{moved}");
+    let slot = plain("slot").scheduler("yunikorn").label(keys::PLACEHOLDER, "true").on_node("n");
+    let slot = cluster.create(slot.annotation(keys::USER_INFO, r#"{"user":"scheduler"}"#)).await;
+    assert_eq!((&slot["spec"]["schedulerName"], user(&slot)), (&json!("muster"), None));
 
     let stays = plain("stays").scheduler("yunikorn");
     eventually("the webhook to hear no more of YuniKorn's pods", async || {
