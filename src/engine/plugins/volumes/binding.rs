@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::catalog::Update;
-use super::claims_of;
 use super::decisions::{Decisions, Need};
 use super::supply::{keep_reaching, reaches};
 use super::waits::Waits;
+use super::{claims_of, is_ephemeral};
 use crate::engine::Action;
 use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, PreBind, Preferences};
-use crate::engine::nodes::{NodeId, NodeSet, Nodes, SeatId};
+use crate::engine::nodes::{NodeId, NodeSet, Nodes, SeatId, Sitter};
 use crate::engine::plugins::domains::with_key;
 use crate::engine::plugins::some_of;
 use crate::model::storage::{PersistentVolume, TOPOLOGY_LABELS};
@@ -53,9 +53,12 @@ fn keep_in_zone(volume: &Labels, nodes: &Nodes, allowed: &mut NodeSet) {
     }
 }
 
-fn keep_near(volume: &PersistentVolume, nodes: &Nodes, allowed: &mut NodeSet) {
+/// kube-scheduler reads no zone labels on ephemeral volumes, which are newer than those labels.
+fn keep_near(volume: &PersistentVolume, is_ephemeral: bool, nodes: &Nodes, allowed: &mut NodeSet) {
     keep_reaching(&volume.reach, nodes, allowed);
-    keep_in_zone(&volume.labels, nodes, allowed);
+    if !is_ephemeral {
+        keep_in_zone(&volume.labels, nodes, allowed);
+    }
 }
 
 impl VolumeBinding {
@@ -88,7 +91,7 @@ impl VolumeBinding {
             let served = match need {
                 Need::Bound(volume) => {
                     let mut here = NodeSet::from_iter([nodes[seat].node]);
-                    keep_near(volume, nodes, &mut here);
+                    keep_near(volume, is_ephemeral(&key, pod), nodes, &mut here);
                     !here.is_empty()
                 }
                 Need::Promised(volume) => reaches(&volume.reach, &node.labels),
@@ -169,7 +172,9 @@ impl Plugin for VolumeBinding {
                 return Err(reason);
             }
             match self.decisions.need(&key, pod.occupant)? {
-                (_, Need::Bound(volume)) => keep_near(volume, nodes, allowed),
+                (_, Need::Bound(volume)) => {
+                    keep_near(volume, is_ephemeral(&key, pod.occupant), nodes, allowed)
+                }
                 (_, Need::Promised(volume)) => keep_reaching(&volume.reach, nodes, allowed),
                 (_, Need::Pinned(node)) => {
                     allowed.keep_only(&nodes.named(node).into_iter().collect())
@@ -201,8 +206,8 @@ impl Plugin for VolumeBinding {
     }
 
     fn reserve(&mut self, seat: SeatId, occupant: &Arc<Occupant>, _: NodeId, nodes: &Nodes) {
-        if occupant.volumes.is_some() {
-            // A running pod has nothing to decide, and `pre_bind` catches any other's failure.
+        if occupant.volumes.is_some() && nodes[seat].sitter != Sitter::Foreign {
+            // If its claims cannot be served here, `pre_bind` says so.
             self.decisions.decide(seat, occupant, nodes).ok();
         }
     }

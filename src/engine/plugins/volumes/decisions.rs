@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::claims_of;
 use super::supply::{Supply, reaches};
+use super::{claims_of, is_ephemeral};
 use crate::engine::nodes::{Nodes, SeatId};
 use crate::model::storage::{Claim, Key, PersistentVolume, StorageWrite};
 use crate::model::{Node, Occupant, Text};
@@ -49,13 +49,11 @@ impl Decisions {
         let catalog = &self.supply.catalog;
         let problem = |what: &str| Text::from(format!("its claim {} {what}", key.name));
         let claim = catalog.claims.get(key).ok_or_else(|| problem("does not exist yet"))?;
-        let is_ephemeral =
-            pod.volumes.as_ref().is_some_and(|all| all.ephemeral.contains(&key.name));
         if claim.lost {
             return Err(problem("has lost its volume"));
         } else if claim.deleting {
             return Err(problem("is being deleted"));
-        } else if is_ephemeral && claim.controller.as_ref() != Some(&pod.uid) {
+        } else if is_ephemeral(key, pod) && claim.controller.as_ref() != Some(&pod.uid) {
             return Err(problem("is for an ephemeral volume, but was not made for this pod"));
         }
         let volume = |name: &Text| {

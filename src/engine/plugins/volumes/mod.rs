@@ -20,3 +20,7 @@ fn claims_of(pod: &Occupant) -> impl Iterator<Item = Key> {
     let names = pod.volumes.iter().flat_map(|volumes| &volumes.claims);
     names.map(|name| Key::new(&pod.namespace, name))
 }
+
+fn is_ephemeral(claim: &Key, pod: &Occupant) -> bool {
+    pod.volumes.as_ref().is_some_and(|volumes| volumes.ephemeral.contains(&claim.name))
+}

@@ -48,7 +48,11 @@ impl<Name: Clone + Default + Ord> Shelf<Name> {
         nodes: &Nodes,
     ) {
         let set = |things: &mut BySize<Name>| {
-            if present { things.insert(thing.clone()) } else { things.remove(&thing) };
+            if present {
+                things.insert(thing.clone())
+            } else {
+                things.remove(&thing)
+            };
         };
         let Some(rules) = filing(reach) else { return set(&mut self.unfiled) };
         for Requirement { key, values, .. } in rules {
