@@ -47,7 +47,7 @@ fn creation(
     Ok(collection.create(params, object.to_string().into()).map_err(kube::Error::BuildRequest)?)
 }
 
-fn api_for(client: &Client, object: &Value) -> Result<Api<DynamicObject>> {
+pub fn api_for(client: &Client, object: &Value) -> Result<Api<DynamicObject>> {
     let kind = GroupVersionKind::try_from(TypeMeta::deserialize(object)?);
     let kind = kind.map_err(|error| Error::Unexpected(error.to_string()))?;
     let resource = ApiResource::from_gvk(&kind);

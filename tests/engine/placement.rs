@@ -1,1 +1,8 @@
-//! Placement rules and volumes.
+//! Placement rules and the planning of gangs under them.
+
+mod counts;
+mod gangs;
+mod objects;
+mod random;
+mod rig;
+mod rules;

@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, Preferences};
+use crate::engine::health;
 use crate::engine::nodes::{NodeSet, Nodes, Posting};
-use crate::model::{Effect, NodeRules, Taint, Text};
+use crate::model::{Effect, Node, NodeRules, Taint, Text};
 
 /// kube-scheduler weighs this rule above preferred affinity, whose terms reach 100.
 const PREFER_NO_SCHEDULE_WEIGHT: i64 = -150;
@@ -23,6 +24,11 @@ impl Taints {
     fn index_for(&mut self, taint: &Taint) -> &mut HashMap<Taint, Posting> {
         if taint.effect == Effect::PreferNoSchedule { &mut self.soft } else { &mut self.hard }
     }
+}
+
+/// The exclusion taint is meant for other schedulers. For Muster's pods, its own plugin decides.
+fn binding_taints(node: Option<&Node>) -> impl Iterator<Item = &Taint> {
+    node.into_iter().flat_map(|node| &node.taints).filter(|taint| taint.key != health::TAINT)
 }
 
 fn untolerated<'a>(
@@ -57,7 +63,7 @@ impl Plugin for Taints {
 
     fn observe(&mut self, change: Change, _: &Nodes, _: &mut Effects) {
         let Change::Node { id, old, new } = change else { return };
-        for taint in old.iter().flat_map(|node| &node.taints) {
+        for taint in binding_taints(old) {
             let index = self.index_for(taint);
             if let Some(tainted) = index.get_mut(taint) {
                 tainted.remove(id);
@@ -66,7 +72,7 @@ impl Plugin for Taints {
                 }
             }
         }
-        for taint in new.iter().flat_map(|node| &node.taints) {
+        for taint in binding_taints(new) {
             self.index_for(taint).entry(taint.clone()).or_default().insert(id);
         }
     }

@@ -1,0 +1,83 @@
+//! The built-in plugins on their own, fed with objects as JSON.
+
+use std::collections::{BTreeSet, HashMap};
+
+use muster::config::Config;
+use muster::engine::framework::{Candidate, Change, Effects, Framework};
+use muster::engine::nodes::{SeatId, Sitter};
+use muster::engine::plugins::built_in;
+use muster::model::storage::StorageKind;
+use muster::model::{AppKey, Namespace, Node, Pod, Text, Time, wire};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub struct Rig {
+    pub framework: Framework,
+    seats: HashMap<Text, SeatId>,
+}
+
+pub fn parse_pod(pod: &Value) -> Pod {
+    Pod::new(wire::Pod::deserialize(pod).unwrap(), &[])
+}
+
+pub fn candidate(pod: &Pod) -> Candidate<'_> {
+    static APP: std::sync::LazyLock<AppKey> = std::sync::LazyLock::new(AppKey::default);
+    Candidate { occupant: &pod.occupant, app: &APP, waiting_since: Time(0), now: Time(0) }
+}
+
+impl Rig {
+    pub fn with<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut framework = Framework::new(built_in());
+        framework.observe(Change::Configured(&Config::default()), &mut Effects::default());
+        let mut rig = Self { framework, seats: HashMap::new() };
+        objects.into_iter().for_each(|object| rig.set(object, true));
+        rig
+    }
+
+    /// Adds, changes or removes an object. Pods count as another scheduler's.
+    pub fn set(&mut self, object: &Value, present: bool) {
+        let (framework, effects) = (&mut self.framework, &mut Effects::default());
+        let metadata = wire::Metadata::deserialize(&object["metadata"]).unwrap();
+        match object["kind"].as_str().unwrap() {
+            "Node" => {
+                let node = Node::from(wire::Node::deserialize(object).unwrap());
+                let id = framework.node_id(&node.name);
+                framework.replace_node(id, present.then_some(node), effects);
+                framework.forget_if_unused(id);
+            }
+            "Pod" => {
+                let pod = parse_pod(object);
+                if let Some(seat) = self.seats.remove(pod.uid()) {
+                    let node = framework.vacate(seat).node;
+                    framework.forget_if_unused(node);
+                }
+                if let Some(node) = pod.node.as_ref().filter(|_| present) {
+                    let node = framework.node_id(node);
+                    let seat = framework.seat(node, &pod.occupant, Sitter::Foreign);
+                    self.seats.insert(metadata.uid, seat);
+                }
+            }
+            "Namespace" => {
+                let namespace = Namespace::from(wire::Named::deserialize(object).unwrap());
+                let new = present.then_some(&namespace);
+                framework.observe(Change::Namespace { name: &metadata.name, new }, effects);
+            }
+            name => {
+                let kind = StorageKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap();
+                let key = format!("{}/{}", metadata.namespace, metadata.name);
+                let (key, new) = (key.trim_start_matches('/').into(), kind.decode(object).unwrap());
+                let change =
+                    if present { Change::Storage(&new) } else { Change::StorageGone(kind, &key) };
+                framework.observe(change, effects);
+            }
+        }
+    }
+
+    /// The names of the nodes that a pod fits on.
+    pub fn verdict(&mut self, pod: &Value) -> BTreeSet<String> {
+        let pod = parse_pod(pod);
+        let mut fitting = self.framework.nodes().all().clone();
+        fitting.retain(|node| self.framework.fits(&candidate(&pod), node));
+        fitting.iter().map(|node| self.framework.nodes()[node].name.to_string()).collect()
+    }
+}
