@@ -55,6 +55,13 @@ impl Framework {
         allowed
     }
 
+    /// The eligible nodes that have every kind of resource that the pod requests.
+    pub fn equipped(&mut self, pod: &Candidate) -> NodeSet {
+        let mut equipped = self.eligible(pod);
+        self.narrow(Basis::Room, pod, &mut equipped);
+        equipped
+    }
+
     /// The nodes that every filter allows, room aside.
     pub fn allowed(&mut self, pod: &Candidate) -> NodeSet {
         let mut allowed = self.eligible(pod);

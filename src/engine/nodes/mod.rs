@@ -116,6 +116,12 @@ impl Nodes {
         self[node].seats.iter().filter_map(|seat| Some((*seat, self[*seat].occupant.as_ref()?)))
     }
 
+    /// Nothing, if the id is no longer in use.
+    pub fn seats_on(&self, node: NodeId) -> impl Iterator<Item = &Seat> {
+        let seats = self.states.get(node.index()).into_iter().flat_map(|state| &state.seats);
+        seats.map(|seat| &self[*seat])
+    }
+
     pub fn seat_count(&self) -> usize {
         self.seats.len()
     }

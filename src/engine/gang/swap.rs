@@ -1,0 +1,230 @@
+//! A member comes for its slot, which may turn out to be of the wrong size or in the wrong place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::formation::template_of;
+use super::{Heir, Phase, Role};
+use crate::engine::Engine;
+use crate::engine::framework::Candidate;
+use crate::engine::ids::{AppId, AskId, PodId, SlotId};
+use crate::engine::nodes::{SeatId, Sitter};
+use crate::engine::waiting::{Cause, Member, Wait, Want};
+
+/// How many of a group's other slots are tried before the member looks elsewhere.
+const OTHER_SLOTS_TRIED: usize = 16;
+/// How long an ask waits for a slot that it has taken to go.
+const MAKE_WAY_WITHIN: Duration = Duration::from_secs(10);
+
+impl Engine {
+    /// Puts a pod of an admitted gang in line, on the credit of a slot if its group has one.
+    pub(crate) fn ask_as_member(&mut self, pod: PodId) {
+        let (Some(app), Some(index)) = (self.pods[pod].app, self.pods[pod].group) else { return };
+        self.keep_gathering(app);
+        let group = &mut self.gang_mut(app).groups[index];
+        let (credit, urgent) = if let Some(slot) = group.unused.first() {
+            (Some(*slot), true)
+        } else if let Some(ask) = group.wanted.first().copied() {
+            (self.remove_ask(ask), true)
+        } else {
+            let owed = group.owed > 0;
+            group.owed -= u32::from(owed);
+            (None, owed)
+        };
+        self.new_ask(app, Want::Pod(pod), credit, urgent);
+        if self.correct_estimate(app, index, pod) {
+            self.correct_slots(app, index);
+        }
+    }
+
+    /// Takes a group's first real member as its template. True if that changed anything.
+    pub(super) fn correct_estimate(&mut self, app: AppId, index: usize, pod: PodId) -> bool {
+        let real = self.pods[pod].pod.occupant.clone();
+        let group = &mut self.gang_mut(app).groups[index];
+        if std::mem::replace(&mut group.corrected, true) {
+            return false;
+        }
+        let estimate = std::mem::replace(&mut group.template, template_of(&real));
+        let (expected, found) = (&estimate.shape.requests, &real.shape.requests);
+        if expected != found && group.min > 0 {
+            let message = format!(
+                "task group {:?} was sized at {expected}, but this pod requests {found}; its slots now follow the pod",
+                group.name
+            );
+            self.notify(pod, "SlotsResized", message);
+        }
+        true
+    }
+
+    /// Seats the one member of an ask where one of its group's slots is.
+    pub(crate) fn seat_in_slot(&mut self, id: AskId, members: &[Member]) -> Option<SeatId> {
+        let ask = &self.line.asks[id];
+        let (credit, app) = (ask.credit?, ask.app);
+        // A slot that is moved must not settle back where its placeholder failed.
+        let failed_here = self.slots[credit].placeholder.as_ref().and_then(|shown| shown.pod);
+        if members[0].pod.is_none()
+            && failed_here.is_some_and(|pod| self.pods[pod].pod.status.has_ended())
+        {
+            return None;
+        }
+        if let Some(seat) = self.seat_in(credit, id, &members[0]) {
+            return Some(seat);
+        }
+        let others = self.apps[app].group(members[0].group)?.unused.iter().copied();
+        let alike = |slot: &SlotId| self.slots[*slot].charged == self.slots[credit].charged;
+        let others: Vec<_> = others
+            .take(OTHER_SLOTS_TRIED)
+            .filter(alike)
+            .filter(|_| members[0].pod.is_some())
+            .collect();
+        others.into_iter().find_map(|other| {
+            let seat = self.seat_in(other, id, &members[0])?;
+            self.set_role(credit, Role::Unused);
+            self.set_role(other, Role::Credit(id));
+            self.line.asks[id].credit = Some(other);
+            self.effects.evacuate.extend(self.node_of_slot(credit));
+            Some(seat)
+        })
+    }
+
+    /// The pod is ready, so the placeholder goes: behind a fence, if another scheduler is waiting.
+    pub(crate) fn begin_swap(&mut self, slot: SlotId, pod: PodId) {
+        if self.fence_is_ready(slot, pod) {
+            self.delete_placeholder(slot);
+        }
+    }
+
+    /// Keeps a lost member's quota for its replacement, which may be waiting already.
+    pub(super) fn hold_for_replacement(&mut self, app: AppId, index: usize, lost: PodId) {
+        let group = &self.gang(app).groups[index];
+        if group.seated as usize + group.unused.len() + group.wanted.len() >= group.min as usize {
+            return;
+        }
+        let member = template_of(&self.pods[lost].pod.occupant);
+        let slot = self.new_slot(app, index, &member, None);
+        let replacement = self.apps[app].asks.iter().copied().find(|ask| {
+            let ask = &self.line.asks[*ask];
+            ask.credit.is_none()
+                && matches!(ask.want, Want::Pod(pod) if self.pods[pod].group == Some(index))
+        });
+        if let Some(ask) = replacement {
+            self.make_urgent(ask, Some(slot));
+        }
+    }
+
+    pub(super) fn make_urgent(&mut self, id: AskId, credit: Option<SlotId>) {
+        self.leave_line(id);
+        self.unready(id);
+        self.line.asks[id].urgent = true;
+        if let Some(slot) = credit {
+            self.line.asks[id].credit = credit;
+            self.set_role(slot, Role::Credit(id));
+        }
+        self.make_ready(id);
+    }
+
+    /// After a restart, takes again the slots of a gang that had no placeholders to show for them.
+    pub(crate) fn reserve_owed_slots(&mut self, app: AppId) {
+        for index in 0..self.gang(app).groups.len() {
+            let group = &mut self.gang_mut(app).groups[index];
+            let owed = if group.corrected {
+                std::mem::take(&mut group.owed) as usize
+            } else {
+                group.min as usize
+            };
+            let held = if group.corrected { 0 } else { group.unused.len() + group.wanted.len() };
+            group.owed = 0;
+            for _ in held..owed {
+                self.new_ask(app, Want::Absent(index), None, true);
+            }
+        }
+    }
+
+    /// Where started gangs compete to grow, none could if all kept their slots. So the first in
+    /// line takes one from the last that is in its way.
+    pub(crate) fn take_from_younger_gang(&mut self, id: AskId, members: &[Member]) -> bool {
+        let ask = &self.line.asks[id];
+        if !ask.urgent || ask.want == Want::Gang || !self.line.is_head(id) {
+            return false;
+        }
+        let pod = Candidate {
+            occupant: &members[0].occupant,
+            app: &self.apps[ask.app].key,
+            waiting_since: ask.since,
+            now: self.effects.now,
+        };
+        let allowed = self.framework.allowed(&pod);
+        let age = |ask: AskId| {
+            let key = &self.line.asks[ask].key;
+            (key.turn, key.absent, key.arrival)
+        };
+        let in_the_way = |slot: SlotId, app: AppId| match self.line.cause(id) {
+            Some(Cause::Quota { account, .. }) => self.apps[app].accounts.contains(account),
+            Some(Cause::Room { .. }) => {
+                self.node_of_slot(slot).is_some_and(|node| allowed.contains(node))
+            }
+            _ => false,
+        };
+        let growing = self
+            .line
+            .urgent_asks()
+            .filter_map(|other| Some((other, self.line.asks[other].credit?)));
+        let younger = growing.filter(|(other, slot)| {
+            age(*other) > age(id) && in_the_way(*slot, self.line.asks[*other].app)
+        });
+        let Some((other, slot)) = younger.max_by_key(|(other, _)| age(*other)) else {
+            return false;
+        };
+        self.line.asks[other].credit = None;
+        self.revoke(other);
+        self.rest(id, MAKE_WAY_WITHIN, Wait::Growing);
+        self.await_slot(id, slot);
+        self.retire(slot, Heir::Ask(id));
+        true
+    }
+
+    fn seat_in(&mut self, slot: SlotId, id: AskId, member: &Member) -> Option<SeatId> {
+        let lifted = self.framework.vacate(self.slots[slot].seat?);
+        let node = lifted.node;
+        let fits = |engine: &mut Self| {
+            let ask = &engine.line.asks[id];
+            let app = &engine.apps[ask.app].key;
+            let pod = Candidate {
+                occupant: &member.occupant,
+                app,
+                waiting_since: ask.since,
+                now: engine.effects.now,
+            };
+            engine.framework.fits(&pod, node)
+        };
+        // A slot's own room is never held against its member; room beyond it may be.
+        let within_slot = member.occupant.shape.requests.fits_in(&lifted.room);
+        let fits = fits(self) || (within_slot && self.lift_holds() && fits(self));
+        let seat = fits.then(|| self.framework.seat(node, &member.occupant, Sitter::Tentative));
+        self.put_back(lifted);
+        seat
+    }
+
+    /// Makes a group's unused slots like its corrected template, in place where that needs no write.
+    fn correct_slots(&mut self, app: AppId, index: usize) {
+        let group = &self.gang(app).groups[index];
+        let template = group.template.clone();
+        for id in group.unused.clone() {
+            if !matches!(self.gang(app).phase, Phase::Reserving | Phase::Running) {
+                return;
+            }
+            let slot = &mut self.slots[id];
+            if slot.seat.is_none() {
+                continue;
+            }
+            if slot.member.shape.requests == template.shape.requests {
+                slot.member = Arc::clone(&template);
+                let size = slot.size.clone();
+                self.set_room(id, size, true);
+                self.revalidate_slot(id);
+            } else {
+                self.relocate(id);
+            }
+        }
+    }
+}
