@@ -17,5 +17,6 @@ pub mod config;
 pub mod engine;
 pub mod model;
 pub mod sandbox;
+pub mod simulate;
 pub mod spark;
 pub mod webhook;
