@@ -37,10 +37,13 @@ pub async fn listen(address: SocketAddr) -> Result<TcpListener, ListenError> {
     TcpListener::bind(address).await.map_err(|cause| ListenError { address, cause })
 }
 
-/// Serves `routes` over plain HTTP, in the background, until the process ends.
-pub async fn spawn_server(address: SocketAddr, routes: Router) -> Result<(), ListenError> {
-    tokio::spawn(axum::serve(listen(address).await?, routes).into_future());
-    Ok(())
+/// Serves `routes` over plain HTTP, in the background, until the process ends. Returns the
+/// address, with the port that was chosen for 0.
+pub async fn spawn_server(address: SocketAddr, routes: Router) -> Result<SocketAddr, ListenError> {
+    let listener = listen(address).await?;
+    let bound = listener.local_addr().map_err(|cause| ListenError { address, cause })?;
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(bound)
 }
 
 /// Serves the three paths in the background.
@@ -49,7 +52,8 @@ pub async fn serve(
     registry: Registry,
     readiness: Readiness,
 ) -> Result<(), ListenError> {
-    spawn_server(address, router(move || std::future::ready(registry.gather()), readiness)).await
+    let routes = router(move || std::future::ready(registry.gather()), readiness);
+    spawn_server(address, routes).await.map(drop)
 }
 
 /// The three paths. `gather` is called for each scrape.

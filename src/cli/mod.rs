@@ -1,5 +1,6 @@
 //! The `muster` command line. Each command has a file with its `Args` and its `run`.
 
+mod cleanup;
 mod sandbox;
 mod scheduler;
 mod validate;
@@ -11,9 +12,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+
+pub use scheduler::scheduler_main;
 
 /// How a command ends. An error becomes one line on standard error and exit status 1.
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
@@ -39,6 +43,8 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Check a queues.yaml, or a ConfigMap that holds one.
     Validate(validate::Args),
+    /// Remove placeholders and marks on nodes, once the scheduler has been uninstalled.
+    Cleanup(cleanup::Args),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -65,12 +71,16 @@ pub struct ClusterArgs {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.log_format);
-    let outcome = match cli.command {
+    exit_code(match cli.command {
         Command::Scheduler(args) => scheduler::run(args),
         Command::Webhook(args) => webhook::run(args),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Validate(args) => validate::run(args),
-    };
+        Command::Cleanup(args) => cleanup::run(args),
+    })
+}
+
+fn exit_code(outcome: Outcome) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -97,7 +107,14 @@ pub fn run_until_signalled<F>(command: impl FnOnce(CancellationToken) -> F) -> O
 where
     F: Future<Output = Outcome>,
 {
-    tokio::runtime::Runtime::new()?.block_on(async {
+    run_on(Runtime::new()?, command)
+}
+
+fn run_on<F>(runtime: Runtime, command: impl FnOnce(CancellationToken) -> F) -> Outcome
+where
+    F: Future<Output = Outcome>,
+{
+    runtime.block_on(async {
         let stop = CancellationToken::new();
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let (mut signals, stop) = (signal(kind)?, stop.clone());

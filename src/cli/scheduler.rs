@@ -1,8 +1,79 @@
 //! `muster scheduler`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub fn run(_: Args) -> super::Outcome {
-    Err("this build has no scheduler command".into())
+use clap::Parser;
+
+use super::{ClusterArgs, LogFormat, Outcome};
+use crate::cluster::{self, Options};
+use crate::engine::Engine;
+use crate::model::Text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// A `schedulerName` to answer to. Repeat it for more.
+    #[arg(long = "scheduler-name", default_value = "muster", value_name = "NAME")]
+    scheduler_names: Vec<Text>,
+    /// Where to serve the REST API and the dashboard. They have no authentication.
+    #[arg(long, default_value = "127.0.0.1:9080", value_name = "ADDRESS")]
+    api_addr: SocketAddr,
+    /// Where to serve /metrics, /healthz and /readyz.
+    #[arg(long, default_value = "0.0.0.0:9090", value_name = "ADDRESS")]
+    metrics_addr: SocketAddr,
+    /// How long a standby waits for a silent leader.
+    #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = lease_duration)]
+    lease_duration: Duration,
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let is_sensible = (3..=600).contains(&duration.as_secs());
+    is_sensible.then_some(duration).ok_or_else(|| "it must be from 3s to 10m".into())
+}
+
+pub fn run(args: Args) -> Outcome {
+    run_with(args, Engine::new)
+}
+
+/// The whole `main` of a scheduler with plugins of its own. It takes the flags of
+/// `muster scheduler`. `new_engine` is given a seed, and is called again whenever the lease is lost.
+pub fn scheduler_main(new_engine: impl Fn(u64) -> Engine) -> ExitCode {
+    /// Schedule pods.
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: Args,
+        /// The form of log lines. `RUST_LOG` sets their level.
+        #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+        log_format: LogFormat,
+    }
+    let Command { args, log_format } = Command::parse();
+    super::start_logging(log_format);
+    super::exit_code(run_with(args, new_engine))
+}
+
+fn run_with(args: Args, new_engine: impl Fn(u64) -> Engine) -> Outcome {
+    // A task that died alone, such as a watch, would leave a scheduler that looks well and is blind.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(101);
+    }));
+    let Args { cluster, scheduler_names, api_addr, metrics_addr, lease_duration } = args;
+    let ClusterArgs { kubeconfig, namespace, config_map } = cluster;
+    let options = Options {
+        kubeconfig,
+        namespace,
+        config_map,
+        scheduler_names,
+        api_addr,
+        metrics_addr,
+        lease_duration,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    super::run_on(runtime, async |stop| Ok(cluster::run(options, new_engine, stop).await?))
 }

@@ -1,5 +1,36 @@
 //! The only code that schedules through Kubernetes: watches, writes and the lease.
+//!
+//! ```text
+//! watch -> feeds ------+                 +-> writes -> fence -> API server
+//! config_map ----------+-> driver(engine)+      |
+//! lease, takeover -----+       ^----------------+ refusals
+//! ```
+//!
+//! [`run`] ties them together. It is meant for a runtime with one thread: handing each pod from
+//! thread to thread costs more than the work itself, and a stuck engine then loses its lease.
 
+mod cleanup;
+mod clock;
+mod config_map;
 mod connect;
+mod driver;
+mod feeds;
+mod fence;
+mod handle;
+mod inference;
+mod lease;
+mod metrics;
+mod placeholder;
+mod scheduler;
+mod storage;
+mod takeover;
+mod tasks;
+mod transport;
+mod watch;
+mod writes;
 
+pub use cleanup::{Cleaned, CleanupError, clean_up};
 pub use connect::{ConnectError, connect};
+pub use handle::{Configuration, EngineHandle, Role, Stopping};
+pub use lease::API_ADDR_ANNOTATION;
+pub use scheduler::{Options, StartError, run};

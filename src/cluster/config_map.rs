@@ -1,0 +1,193 @@
+//! The ConfigMap, and the copy of the last one that was good.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::watch::Sender;
+use tracing::{error, info, warn};
+
+use super::clock::Clock;
+use super::feeds::Inbox;
+use super::handle::Configuration;
+use super::metrics::METRICS;
+use super::transport::{Backoff, Call, Transport, core_path};
+use super::watch::{Change, Keyed, Watch};
+use super::writes::{Report, Writer};
+use crate::config::{Config, ConfigError};
+use crate::engine::Event;
+use crate::model::{PodRef, Uid};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const SAVE_RETRY: Duration = Duration::from_secs(10);
+
+pub(super) fn last_good_name(config_map: &str) -> String {
+    format!("{config_map}-last-good")
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConfigMap {
+    data: Files,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Files {
+    #[serde(rename = "queues.yaml", skip_serializing_if = "Option::is_none")]
+    queues: Option<String>,
+    #[serde(rename = "settings.yaml", skip_serializing_if = "Option::is_none")]
+    settings: Option<String>,
+}
+
+/// What the leader has yet to write about the ConfigMap as it stands.
+enum Owed {
+    Copy(Files),
+    Complaint(PodRef, String),
+}
+
+pub(super) struct ConfigFollower {
+    pub namespace: String,
+    pub name: String,
+    pub transport: Transport,
+    pub inbox: Inbox,
+    pub writer: Arc<Writer>,
+    pub in_force: Sender<Arc<Configuration>>,
+    pub clock: Clock,
+}
+
+impl ConfigFollower {
+    pub async fn run(self) {
+        let collection = core_path(&self.namespace, "configmaps");
+        let mut watch = Watch::named(&self.transport, &collection, &self.name);
+        let (mut current, mut handled, mut owed) = (None, None, None);
+        loop {
+            let changes = {
+                let paying = async {
+                    if let Some(debt) = &owed {
+                        self.pay(debt).await;
+                    }
+                    owed = None;
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    changes = watch.next::<Keyed<ConfigMap>>() => changes,
+                    never = paying => never,
+                }
+            };
+            if changes.is_empty() {
+                continue;
+            }
+            for change in changes {
+                match change {
+                    Change::Set(map) | Change::Damaged(map) => {
+                        current = Some((map.metadata.uid, map.value.data));
+                    }
+                    Change::Gone(_) => current = None,
+                    Change::Listed => {}
+                }
+            }
+            if handled.as_ref() != Some(&current) {
+                owed = match current.clone() {
+                    Some((uid, files)) => Some(self.take_edit(uid, files).await),
+                    None => self.take_absence().await,
+                };
+                handled = Some(current.clone());
+            }
+        }
+    }
+
+    async fn take_edit(&self, uid: Uid, files: Files) -> Owed {
+        let Err(problem) = self.put_in_force(files.clone()).await else { return Owed::Copy(files) };
+        let complaint = self.fall_back(&problem.to_string()).await;
+        let (namespace, name) = (self.namespace.as_str().into(), self.name.as_str().into());
+        Owed::Complaint(PodRef { namespace, name, uid }, complaint)
+    }
+
+    /// Deleting the ConfigMap lifts no limit. The defaults are for a cluster that never had one.
+    async fn take_absence(&self) -> Option<Owed> {
+        let has_had_one =
+            self.in_force.borrow().parsed.is_some() || self.last_good().await.is_some();
+        if has_had_one {
+            self.fall_back("it does not exist").await;
+        } else {
+            self.put_in_force(Files::default()).await.expect("the defaults are valid");
+        }
+        None
+    }
+
+    /// Returns what to tell the operator.
+    async fn fall_back(&self, problem: &str) -> String {
+        if self.in_force.borrow().parsed.is_none()
+            && let Some(copy) = self.last_good().await
+            && let Err(problem) = self.put_in_force(copy).await
+        {
+            error!("the last good configuration cannot be used either: {problem}");
+        }
+        let consequence = match self.in_force.borrow().parsed {
+            Some(_) => "the last good configuration stays in force",
+            None => "there is no earlier configuration, so nothing is scheduled",
+        };
+        let complaint = format!("{problem}; {consequence}");
+        error!("ConfigMap {}/{}: {complaint}", self.namespace, self.name);
+        METRICS.config_errors.inc();
+        METRICS.config_valid.set(0);
+        self.in_force.send_modify(|it| Arc::make_mut(it).error = Some(complaint.clone()));
+        complaint
+    }
+
+    async fn put_in_force(&self, Files { queues, settings }: Files) -> Result<(), ConfigError> {
+        let config = Arc::new(Config::parse(queues.as_deref(), settings.as_deref())?);
+        for warning in &config.warnings {
+            warn!("{warning}");
+        }
+        // The inbox closes only when this task is about to end too.
+        let _ = self.inbox.send(vec![Event::Configured(config.clone())]).await;
+        let in_force = Configuration { queues, settings, parsed: Some(config), error: None };
+        self.in_force.send_replace(Arc::new(in_force));
+        METRICS.config_valid.set(1);
+        info!("loaded the configuration");
+        Ok(())
+    }
+
+    fn copy_path(&self) -> String {
+        format!("{}/{}", core_path(&self.namespace, "configmaps"), last_good_name(&self.name))
+    }
+
+    async fn last_good(&self) -> Option<Files> {
+        let (call, mut backoff) = (Call::get(self.copy_path()), Backoff::default());
+        loop {
+            match self.transport.decode::<ConfigMap>(&call, READ_TIMEOUT).await {
+                Ok(copy) => return Some(copy.data),
+                Err(failure) if failure.code() == Some(404) => return None,
+                Err(failure) => {
+                    warn!("cannot read the last good configuration: {failure}");
+                    tokio::time::sleep(backoff.after(&failure)).await;
+                }
+            }
+        }
+    }
+
+    /// Waits until this replica leads.
+    async fn pay(&self, owed: &Owed) {
+        self.writer.room().await;
+        match owed {
+            Owed::Complaint(subject, text) => {
+                self.writer.report(Report::bad_config(
+                    subject.clone(),
+                    text.into(),
+                    self.clock.now(),
+                ));
+            }
+            Owed::Copy(files) => {
+                let metadata = json!({"name": last_good_name(&self.name)});
+                let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
+                let call = Call::apply(self.copy_path(), &copy);
+                while let Err(refusal) = self.writer.settle("configuration", &call).await {
+                    warn!("cannot save a copy of the configuration: {}", refusal.message);
+                    tokio::time::sleep(SAVE_RETRY).await;
+                }
+            }
+        }
+    }
+}

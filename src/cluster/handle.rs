@@ -1,0 +1,79 @@
+//! How the rest of the process reaches the engine.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::config::Config;
+use crate::engine::Engine;
+use crate::model::Time;
+
+const MAX_WAITING_QUESTIONS: usize = 64;
+
+pub(super) type Question = Box<dyn FnOnce(&mut Engine, Time) + Send>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// Reading the cluster, or without a usable configuration.
+    #[default]
+    Starting,
+    /// Up to date, and deciding nothing.
+    Standby,
+    Leader,
+}
+
+/// The configuration in force.
+#[derive(Clone, Debug, Default)]
+pub struct Configuration {
+    /// The text of `queues.yaml`.
+    pub queues: Option<String>,
+    /// The text of `settings.yaml`.
+    pub settings: Option<String>,
+    /// `None` until a usable one has been read.
+    pub parsed: Option<Arc<Config>>,
+    /// Why the ConfigMap as it stands is not what is in force.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the scheduler is stopping")]
+pub struct Stopping;
+
+#[derive(Clone)]
+pub struct EngineHandle {
+    questions: mpsc::Sender<Question>,
+    pub(super) role: watch::Sender<Role>,
+    pub(super) configuration: watch::Sender<Arc<Configuration>>,
+}
+
+impl EngineHandle {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Question>) {
+        let (questions, receiver) = mpsc::channel(MAX_WAITING_QUESTIONS);
+        (Self { questions, role: Default::default(), configuration: Default::default() }, receiver)
+    }
+
+    /// Calls `question` between two of the engine's steps. Nothing is scheduled meanwhile.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Engine, Time) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        let (reply, answer) = oneshot::channel();
+        let question = Box::new(move |engine: &mut Engine, now| {
+            if !reply.is_closed() {
+                drop(reply.send(question(engine, now)));
+            }
+        });
+        self.questions.send(question).await.map_err(|_| Stopping)?;
+        answer.await.map_err(|_| Stopping)
+    }
+
+    pub fn role(&self) -> Role {
+        *self.role.borrow()
+    }
+
+    pub fn configuration(&self) -> Arc<Configuration> {
+        self.configuration.borrow().clone()
+    }
+}

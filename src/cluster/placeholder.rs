@@ -1,0 +1,225 @@
+//! The pod that shows a slot.
+
+use std::hash::BuildHasher;
+
+use serde_json::{Value, json};
+
+use crate::engine::Placeholder;
+use crate::model::{
+    LabelSelector, Labels, NodeSelector, NodeSelectorTerm, Operator, Requirement, Resource, Shape,
+    Text, keys,
+};
+
+/// Asks Karpenter and Cluster Autoscaler not to evict a pod.
+pub(super) const PROTECTION: [(&str, &str); 2] =
+    [(keys::DO_NOT_DISRUPT, "true"), (keys::SAFE_TO_EVICT, "false")];
+
+/// A label that the unbound placeholders of one task group share.
+const SIBLINGS: &str = "muster.dev/siblings";
+/// Nothing ever sets this condition, so no Service sends a placeholder traffic and no disruption
+/// budget counts it as healthy.
+const NEVER_READY: &str = "muster.dev/never-ready";
+/// The user of the upstream pause image.
+const PAUSE_USER: u32 = 65535;
+
+const NO_SIDECAR_LABELS: [(&str, &str); 3] = [
+    ("sidecar.istio.io/inject", "false"),
+    ("istio.io/dataplane-mode", "none"),
+    ("kuma.io/sidecar-injection", "disabled"),
+];
+const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 6] = [
+    ("sidecar.istio.io/inject", "false"),
+    ("linkerd.io/inject", "disabled"),
+    ("consul.hashicorp.com/connect-inject", "false"),
+    ("vault.hashicorp.com/agent-inject", "false"),
+    ("appmesh.k8s.aws/sidecarInjectorWebhook", "disabled"),
+    ("dapr.io/enabled", "false"),
+];
+
+/// Labels by which Spark, controllers and operators know their own pods.
+const IDENTITY_LABELS: [&str; 8] = [
+    keys::SPARK_APP_ID,
+    keys::SPARK_ROLE,
+    "spark-app-name",
+    "spark-version",
+    "job-name",
+    "controller-uid",
+    "controller-revision-hash",
+    "pod-template-hash",
+];
+const IDENTITY_PREFIXES: [&str; 9] = [
+    "spark-exec-",
+    "sparkoperator.k8s.io/",
+    "batch.kubernetes.io/",
+    "apps.kubernetes.io/",
+    "statefulset.kubernetes.io/",
+    "jobset.sigs.k8s.io/",
+    "kueue.x-k8s.io/",
+    "training.kubeflow.org/",
+    "ray.io/",
+];
+
+pub(super) fn pod(placeholder: &Placeholder) -> Value {
+    let Placeholder { name, app, task_group, node, member, owner, .. } = placeholder;
+    let mut labels = labels(placeholder);
+    let mut shape = Shape::clone(&member.shape);
+    merge_spread_keys(&mut shape, &member.labels);
+    if node.is_none() {
+        let hash = foldhash::quality::FixedState::default().hash_one((app, task_group));
+        let siblings: Labels =
+            [(SIBLINGS.into(), format!("{hash:x}").into())].into_iter().collect();
+        labels = owned(&siblings).chain(owned(&labels)).collect();
+        redirect_to_siblings(&mut shape, &member.labels, &labels, siblings);
+        avoid_excluded_nodes(&mut shape);
+    }
+
+    let record = placeholder.record.to_annotation();
+    let identity = [
+        (keys::APP_ID, app.id.as_str()),
+        (keys::TASK_GROUP_NAME, task_group),
+        (keys::RECORD, &record),
+    ];
+    let ours = identity.into_iter().chain(PROTECTION).chain(NO_SIDECAR_ANNOTATIONS);
+    let annotations: Labels = ours.map(entry).chain(owned(&placeholder.annotations)).collect();
+
+    let mut spec = pause_spec(&placeholder.image, &placeholder.scheduler_name, &shape);
+    spec["nodeName"] = json!(node);
+    spec["priorityClassName"] = json!(placeholder.priority_class);
+    spec["imagePullSecrets"] =
+        placeholder.pull_secrets.iter().map(|it| json!({"name": it})).collect();
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "namespace": app.namespace,
+            "labels": labels,
+            "annotations": annotations,
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid}],
+        },
+        "spec": spec,
+    })
+}
+
+/// A pod of this shape that does nothing, may do nothing and passes the `restricted` level.
+pub(super) fn pause_spec(image: &str, scheduler_name: &str, shape: &Shape) -> Value {
+    let mut size = shape.requests.clone();
+    size.set(&Resource::Pods, 0);
+    let ports = shape.host_ports.iter().map(|it| {
+        json!({"containerPort": it.port, "hostPort": it.port, "protocol": it.protocol, "hostIP": it.address})
+    });
+    let mut spec = json!({
+        "schedulerName": scheduler_name,
+        "containers": [{
+            "name": "pause",
+            "image": image,
+            "imagePullPolicy": "IfNotPresent",
+            "resources": {"requests": size, "limits": size},
+            "ports": Value::from_iter(ports),
+        }],
+        "securityContext": {"runAsNonRoot": true},
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 0,
+        "readinessGates": [{"conditionType": NEVER_READY}],
+        "nodeSelector": shape.node_rules.selector,
+        "tolerations": shape.node_rules.tolerations,
+        "topologySpreadConstraints": shape.spread,
+    });
+    let affinity = shape.affinity();
+    if affinity != Default::default() {
+        spec["affinity"] = json!(affinity);
+    }
+    // A Windows pod may not have Linux's settings, and is `restricted` without them.
+    if shape.node_rules.os.iter().any(|os| os == "windows") {
+        spec["os"] = json!({"name": "windows"});
+        return spec;
+    }
+    if !shape.node_rules.os.is_empty() {
+        spec["os"] = json!({"name": "linux"});
+    }
+    spec["securityContext"]["runAsUser"] = json!(PAUSE_USER);
+    spec["securityContext"]["seccompProfile"] = json!({"type": "RuntimeDefault"});
+    spec["containers"][0]["securityContext"] = json!({
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+    });
+    spec
+}
+
+fn entry((key, value): (&str, &str)) -> (Text, Text) {
+    (key.into(), value.into())
+}
+
+fn owned(labels: &Labels) -> impl Iterator<Item = (Text, Text)> {
+    labels.iter().map(|(key, value)| (key.clone(), value.clone()))
+}
+
+fn labels(placeholder: &Placeholder) -> Labels {
+    let is_kept = |(key, value): &(Text, Text)| {
+        // The label would outrank the annotation, which can hold any id.
+        let is_other_app = key == keys::APP_ID && *value != placeholder.app.id;
+        !is_other_app
+            && !IDENTITY_LABELS.contains(&key.as_str())
+            && !IDENTITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    };
+    let ours = [(keys::PLACEHOLDER, "true")].into_iter().chain(NO_SIDECAR_LABELS);
+    ours.map(entry).chain(owned(&placeholder.member.labels).filter(is_kept)).collect()
+}
+
+/// `matchLabelKeys` takes its values from labels that the placeholder may not have.
+fn merge_spread_keys(shape: &mut Shape, member: &Labels) {
+    for spread in &mut shape.spread {
+        let Some(selector) = &mut spread.label_selector else { continue };
+        for key in std::mem::take(&mut spread.match_label_keys) {
+            let Some(value) = member.get(&key) else { continue };
+            let rule = Requirement { key, operator: Operator::In, values: vec![value.clone()] };
+            if !selector.match_expressions.contains(&rule) {
+                selector.match_expressions.push(rule);
+            }
+        }
+    }
+}
+
+/// Members may repel, attract or spread among each other by labels that placeholders drop. An
+/// autoscaler buys the right nodes only if the placeholders do the same.
+fn redirect_to_siblings(shape: &mut Shape, member: &Labels, own: &Labels, siblings: Labels) {
+    let siblings = Some(LabelSelector { match_labels: siblings, ..LabelSelector::default() });
+    let is_lost = |selector: &Option<LabelSelector>| {
+        selector.as_ref().is_some_and(|selector| selector.matches(member) && !selector.matches(own))
+    };
+    let repelling = &mut shape.pod_anti_affinity.required;
+    let for_members = repelling.len();
+    repelling.extend(
+        repelling.iter().filter(|term| is_lost(&term.label_selector)).cloned().collect::<Vec<_>>(),
+    );
+    let terms = repelling[for_members..].iter_mut().chain(&mut shape.pod_affinity.required);
+    let spreads = shape.spread.iter_mut().map(|spread| &mut spread.label_selector);
+    for selector in terms.map(|term| &mut term.label_selector).chain(spreads) {
+        if is_lost(selector) {
+            selector.clone_from(&siblings);
+        }
+    }
+}
+
+fn avoid_excluded_nodes(shape: &mut Shape) {
+    let rule = Requirement {
+        key: keys::EXCLUDED.into(),
+        operator: Operator::DoesNotExist,
+        values: vec![],
+    };
+    let required = &mut shape.node_rules.affinity.required;
+    let Some(selector) = required else {
+        let term = NodeSelectorTerm { match_expressions: vec![rule], match_fields: vec![] };
+        *required = Some(NodeSelector { terms: vec![term] });
+        return;
+    };
+    // An empty term matches no node, and must stay so.
+    for term in selector.terms.iter_mut().filter(|term| **term != NodeSelectorTerm::default()) {
+        term.match_expressions.push(rule.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests;

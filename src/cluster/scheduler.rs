@@ -1,0 +1,233 @@
+//! The scheduler's life: stand by, lead, and start afresh if the lease is lost.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use prometheus::proto::MetricFamily;
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::clock::Clock;
+use super::config_map::ConfigFollower;
+use super::connect::{ConnectError, find};
+use super::driver::{INBOX_BATCHES, drive};
+use super::feeds::{Feeds, Inbox};
+use super::fence::Fence;
+use super::handle::{EngineHandle, Question, Role};
+use super::lease::{self, Candidate, Elector};
+use super::metrics::METRICS;
+use super::takeover::Takeover;
+use super::tasks::Tasks;
+use super::transport::Transport;
+use super::writes::Writer;
+use crate::api;
+use crate::api::probes::{self, ListenError, Readiness};
+use crate::engine::{Engine, Event};
+use crate::model::Text;
+
+/// The longest that a shutdown waits, first for writes in flight and then to release the lease.
+const SHUTDOWN_STEP: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub kubeconfig: Option<PathBuf>,
+    pub namespace: String,
+    /// The name of the Lease too.
+    pub config_map: String,
+    pub scheduler_names: Vec<Text>,
+    pub api_addr: SocketAddr,
+    pub metrics_addr: SocketAddr,
+    pub lease_duration: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+}
+
+/// Schedules until `stop` is cancelled. `new_engine` is given a seed, and is called again each time
+/// that the lease is lost: an engine that has led believes in writes that never happened.
+pub async fn run(
+    options: Options,
+    new_engine: impl Fn(u64) -> Engine,
+    stop: CancellationToken,
+) -> Result<(), StartError> {
+    let cluster = find(options.kubeconfig.as_deref()).await?;
+    let (handle, mut questions) = EngineHandle::new();
+    let api_addr = probes::spawn_server(options.api_addr, api::router(handle.clone())).await?;
+    let replica = Replica {
+        candidate: Candidate {
+            namespace: options.namespace,
+            name: options.config_map,
+            identity: lease::identity(api_addr),
+            api_addr,
+            duration: options.lease_duration,
+        },
+        scheduler_names: options.scheduler_names,
+        client: cluster.clone().try_into().map_err(ConnectError::Client)?,
+        reader: Transport::new(&cluster, None).map_err(ConnectError::Client)?,
+        cluster,
+        handle,
+        readiness: Readiness::default(),
+        writer: watch::Sender::default(),
+        clock: Clock::start(),
+    };
+    let (handle, writer) = (replica.handle.clone(), replica.writer.subscribe());
+    let gather = move || gather(handle.clone(), writer.borrow().upgrade());
+    probes::spawn_server(options.metrics_addr, probes::router(gather, replica.readiness.clone()))
+        .await?;
+    info!("starting as {}, with the API on {api_addr}", replica.candidate.identity);
+    while !stop.is_cancelled() {
+        replica.serve_term(new_engine(fastrand::u64(..)), &mut questions, &stop).await?;
+    }
+    Ok(())
+}
+
+async fn gather(handle: EngineHandle, writer: Option<Arc<Writer>>) -> Vec<MetricFamily> {
+    if let Some(writer) = writer {
+        writer.update_gauges();
+    }
+    let mut families = METRICS.gather();
+    families.extend(api::metrics::gather(&handle).await);
+    families
+}
+
+struct Replica {
+    candidate: Candidate,
+    scheduler_names: Vec<Text>,
+    cluster: kube::Config,
+    client: kube::Client,
+    reader: Transport,
+    handle: EngineHandle,
+    readiness: Readiness,
+    writer: watch::Sender<Weak<Writer>>,
+    clock: Clock,
+}
+
+impl Replica {
+    /// Runs one engine until the lease is lost or the process is to stop.
+    async fn serve_term(
+        &self,
+        mut engine: Engine,
+        questions: &mut mpsc::Receiver<Question>,
+        stop: &CancellationToken,
+    ) -> Result<(), ConnectError> {
+        let (tasks, _end_tasks) = Tasks::new();
+        let (inbox, mut events) = mpsc::channel(INBOX_BATCHES);
+        let fence = Fence::default();
+        let fenced = Transport::new(&self.cluster, Some(fence.clone()))?;
+        let writer = Writer::start(
+            (fenced, fence.clone()),
+            self.client.clone(),
+            inbox.clone(),
+            tasks.clone(),
+            self.clock,
+        );
+        self.writer.send_replace(Arc::downgrade(&writer));
+        self.handle.configuration.send_replace(Arc::default());
+        let mut elector = Elector::new(&self.candidate, self.reader.clone(), fence);
+
+        tokio::select! {
+            never = drive(&mut engine, &mut events, questions, &writer, self.clock) => match never {},
+            () = self.campaign(&mut elector, &inbox, &tasks, &writer) => {
+                warn!("lost the lease; reading the cluster afresh to stand by");
+            }
+            () = stop.cancelled() => {}
+        }
+        self.assume(Role::Starting);
+        drop(events);
+        if stop.is_cancelled() {
+            hand_over(&writer, &mut elector).await;
+            // Freeing every pod one by one would only delay the exit.
+            std::mem::forget(engine);
+        }
+        Ok(())
+    }
+
+    /// Returns when the lease has been won and lost.
+    async fn campaign(
+        &self,
+        elector: &mut Elector<'_>,
+        inbox: &Inbox,
+        tasks: &Tasks,
+        writer: &Arc<Writer>,
+    ) {
+        // Lists that are taken under the lease already hold all that earlier leaders wrote.
+        let lists_under_lease = elector.take_if_free().await;
+        let feeds = Feeds::new(&self.reader, inbox, tasks);
+        let pods = feeds.start(self.scheduler_names.clone());
+        let Candidate { namespace, name, .. } = &self.candidate;
+        let follower = ConfigFollower {
+            namespace: namespace.clone(),
+            name: name.clone(),
+            transport: self.reader.clone(),
+            inbox: inbox.clone(),
+            writer: writer.clone(),
+            in_force: self.handle.configuration.clone(),
+            clock: self.clock,
+        };
+        tasks.spawn(follower.run());
+        let synced = async || {
+            feeds.synced().await;
+            let mut in_force = self.handle.configuration.subscribe();
+            let in_force = in_force.wait_for(|in_force| in_force.parsed.is_some()).await;
+            in_force.ok().and_then(|it| it.parsed.clone()).expect("the sender is in the handle")
+        };
+
+        if !lists_under_lease {
+            // Without a configuration it still takes the lease, so that it can say what is wrong.
+            feeds.synced().await;
+            let stand_by = async {
+                synced().await;
+                self.assume(Role::Standby);
+                pending::<Infallible>().await
+            };
+            tokio::select! {
+                biased;
+                never = stand_by => match never {},
+                () = elector.acquire() => {}
+            }
+        }
+        let lead = async {
+            let config = synced().await;
+            if !lists_under_lease {
+                let (transport, image) = (&self.reader, &config.settings.placeholders.image);
+                Takeover { transport, pods: &pods, namespace, lease: name, image }.catch_up().await;
+            }
+            inbox.send(vec![Event::Lead]).await.expect("the engine outlives its campaign");
+            self.assume(Role::Leader);
+            pending::<Infallible>().await
+        };
+        tokio::select! {
+            never = lead => match never {},
+            () = elector.keep() => {}
+        }
+    }
+
+    fn assume(&self, role: Role) {
+        match role {
+            Role::Starting => {}
+            Role::Standby => info!("standing by"),
+            Role::Leader => info!("leading"),
+        }
+        self.handle.role.send_replace(role);
+        self.readiness.set(role != Role::Starting);
+        METRICS.leader.set((role == Role::Leader).into());
+    }
+}
+
+async fn hand_over(writer: &Writer, elector: &mut Elector<'_>) {
+    if timeout(SHUTDOWN_STEP, writer.drain()).await.is_err() {
+        warn!("some writes may still land, so the lease is left to run out");
+    } else if timeout(SHUTDOWN_STEP, elector.release()).await.is_err() {
+        warn!("could not release the lease; it will run out");
+    }
+}

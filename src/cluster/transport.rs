@@ -1,0 +1,255 @@
+//! Single requests to the API server, as bytes, with no retries of their own.
+
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{Method, Request};
+use hyper_util::client::legacy::Client as Pool;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use kube::{Client, Config};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::fence::{Fence, Fenced};
+use crate::model::{PodRef, Text};
+
+const AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
+const JSON: &str = "application/json";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A silent connection is probed after this long, and is dead after three more such spans.
+const KEEPALIVE: Duration = Duration::from_secs(5);
+
+/// A request that can be sent again.
+#[derive(Clone)]
+pub(super) struct Call {
+    method: Method,
+    path: String,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, content_type: JSON, body: Bytes::new() }
+    }
+
+    pub fn post(path: String, object: &impl Serialize) -> Self {
+        Self::with_body(Method::POST, path, JSON, object)
+    }
+
+    pub fn put(path: String, object: &impl Serialize) -> Self {
+        Self::with_body(Method::PUT, path, JSON, object)
+    }
+
+    pub fn delete(path: String, options: &impl Serialize) -> Self {
+        Self::with_body(Method::DELETE, path, JSON, options)
+    }
+
+    pub fn merge_patch(path: String, patch: &impl Serialize) -> Self {
+        Self::with_body(Method::PATCH, path, "application/merge-patch+json", patch)
+    }
+
+    pub fn strategic_patch(path: String, patch: &impl Serialize) -> Self {
+        Self::with_body(Method::PATCH, path, "application/strategic-merge-patch+json", patch)
+    }
+
+    /// Creates the object or takes it over.
+    pub fn apply(path: String, object: &impl Serialize) -> Self {
+        let path = path + "?fieldManager=muster&force=true";
+        Self::with_body(Method::PATCH, path, "application/apply-patch+yaml", object)
+    }
+
+    fn with_body(
+        method: Method,
+        path: String,
+        content_type: &'static str,
+        body: &impl Serialize,
+    ) -> Self {
+        let body = serde_json::to_vec(body).expect("request bodies are plain data").into();
+        Self { method, path, content_type, body }
+    }
+}
+
+/// The collection of a core kind, such as `pods`, in one namespace.
+pub(super) fn core_path(namespace: &str, plural: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/{plural}")
+}
+
+/// `subresource` is empty or starts with a slash.
+pub(super) fn pod_path(pod: &PodRef, subresource: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}{subresource}", pod.namespace, pod.name)
+}
+
+/// Kubernetes' account of a failure.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub code: u16,
+    pub reason: Text,
+    pub message: Text,
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("{} (status {})", .0.message, .0.code)]
+    Status(Status),
+    #[error("no usable reply from the API server: {0}")]
+    NoReply(String),
+}
+
+impl Failure {
+    pub fn no_reply(error: impl Into<BoxError>) -> Self {
+        let error = error.into();
+        let outermost: &dyn Error = &*error;
+        let causes = std::iter::successors(Some(outermost), |&cause| cause.source());
+        Self::NoReply(causes.last().unwrap_or(outermost).to_string())
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status(status) => Some(status.code),
+            Self::NoReply(_) => None,
+        }
+    }
+
+    /// The status, if the same request would only be refused again. A 401 is a token between
+    /// rotations.
+    pub fn refusal(&self) -> Option<&Status> {
+        let is_final = |code| (400..500).contains(&code) && ![401, 408, 429].contains(&code);
+        match self {
+            Self::Status(status) if is_final(status.code) => Some(status),
+            _ => None,
+        }
+    }
+}
+
+/// A pool of HTTP/1.1 connections, which cost the API server less for each request than HTTP/2.
+#[derive(Clone)]
+pub(super) struct Transport(Client);
+
+impl Transport {
+    pub fn new(config: &Config, fence: Option<Fence>) -> Result<Self, kube::Error> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive_interval(Some(KEEPALIVE));
+        tcp.set_keepalive_retries(Some(3));
+        let sockets = tcp.map_response(move |socket| Fenced { socket, fence: fence.clone() });
+        let pool = Pool::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build::<_, Body>(config.rustls_https_connector_with_connector(sockets)?);
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(config.auth_layer()?)
+            .layer(config.extra_headers_layer()?)
+            .map_err(BoxError::from)
+            .service(pool);
+        Ok(Self(Client::new(service, "default")))
+    }
+
+    /// The whole body of a successful reply. The API server is told of the time limit too, so that
+    /// it does not carry out a request that was given up on.
+    pub async fn fetch(&self, call: &Call, limit: Duration) -> Result<Bytes, Failure> {
+        let joint = if call.path.contains('?') { '&' } else { '?' };
+        let uri = format!("{}{joint}timeout={}ms", call.path, limit.as_millis());
+        let whole = async { collect(self.send(call, uri).await?).await };
+        within(limit + Duration::from_secs(1), whole).await
+    }
+
+    pub async fn decode<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        limit: Duration,
+    ) -> Result<T, Failure> {
+        serde_json::from_slice(&self.fetch(call, limit).await?).map_err(Failure::no_reply)
+    }
+
+    /// The body of a successful reply, as it arrives.
+    pub async fn stream(&self, call: &Call) -> Result<Body, Failure> {
+        self.send(call, call.path.clone()).await
+    }
+
+    async fn send(&self, call: &Call, uri: String) -> Result<Body, Failure> {
+        let request = Request::builder()
+            .method(&call.method)
+            .uri(uri)
+            .header(USER_AGENT, AGENT)
+            .header(ACCEPT, JSON)
+            .header(CONTENT_TYPE, call.content_type)
+            .body(call.body.clone().into())
+            .map_err(|error| {
+                let message = format!("{:?} is no valid path: {error}", call.path).into();
+                Failure::Status(Status { code: 400, message, ..Status::default() })
+            })?;
+        let (head, body) = self.0.send(request).await.map_err(Failure::no_reply)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        // A load balancer's error page is no Status.
+        let status = serde_json::from_slice(&collect(body).await?).unwrap_or_else(|_| Status {
+            message: head.status.to_string().into(),
+            ..Status::default()
+        });
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let retry_after = retry_after.and_then(|text| text.parse().ok()).map(Duration::from_secs);
+        Err(Failure::Status(Status { code: head.status.as_u16(), retry_after, ..status }))
+    }
+}
+
+async fn collect(body: Body) -> Result<Bytes, Failure> {
+    body.collect_bytes().await.map_err(Failure::no_reply)
+}
+
+pub(super) async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    tokio::time::timeout(limit, request).await.map_err(Failure::no_reply)?
+}
+
+/// Pauses that double, with jitter.
+#[derive(Default)]
+pub(super) struct Backoff {
+    pub failures: u32,
+}
+
+impl Backoff {
+    const FIRST: Duration = Duration::from_millis(50);
+    const LONGEST: Duration = Duration::from_secs(5);
+    const LONGEST_ASKED: Duration = Duration::from_secs(60);
+
+    pub fn after(&mut self, failure: &Failure) -> Duration {
+        let doubled = (Self::FIRST * (1 << self.failures.min(10))).min(Self::LONGEST);
+        self.failures += 1;
+        let asked = match failure {
+            Failure::Status(status) => status.retry_after.unwrap_or_default(),
+            Failure::NoReply(_) => Duration::ZERO,
+        };
+        asked.min(Self::LONGEST_ASKED) + doubled.mul_f32(0.5 + fastrand::f32() / 2.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_at_least_what_the_server_asks_and_stops_growing() {
+        let asked = Duration::from_secs(2);
+        let busy = Status { code: 429, retry_after: Some(asked), ..Status::default() };
+        let mut backoff = Backoff::default();
+        for _ in 0..100 {
+            let pause = backoff.after(&Failure::Status(busy.clone()));
+            assert!(pause > asked && pause <= asked + Backoff::LONGEST, "{pause:?}");
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! One list and watch for every kind, which goes on through any failure.
+
+mod decode;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::{info, warn};
+
+pub(super) use decode::{Decodable, Keyed};
+use decode::{Decoded, Line, Page};
+
+use super::metrics::METRICS;
+use super::transport::{Backoff, Call, Failure, Transport, within};
+use crate::model::Text;
+use crate::model::wire::Metadata;
+
+const PAGE_SIZE: usize = 2000;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The API server ends each watch after this long, so one that outlasts it is dead, even behind a
+/// proxy that answers keep-alives. Resuming costs one request.
+const WATCH_SPAN: Duration = Duration::from_secs(45);
+const WATCH_GRACE: Duration = Duration::from_secs(10);
+
+pub(super) enum Change<T> {
+    Set(T),
+    /// An object less some fields of its metadata or spec, which could not be read.
+    Damaged(T),
+    /// The key is a pod's uid, else `namespace/name` or the bare name.
+    Gone(Text),
+    /// Every object of one consistent moment has now been given.
+    Listed,
+}
+
+enum Stage {
+    /// `cursor` names the next page.
+    Listing {
+        cursor: Text,
+    },
+    Resuming,
+    Streaming {
+        body: Body,
+        deadline: Instant,
+    },
+}
+
+struct Known {
+    version: u64,
+    /// The last list that had it, or after which it came.
+    list: u32,
+}
+
+pub(super) struct Watch {
+    transport: Transport,
+    path: String,
+    /// Query parameters that narrow the collection, each with a leading `&`.
+    selector: String,
+    resource: Text,
+    stage: Stage,
+    /// The resource version up to which every change has been given.
+    position: Text,
+    known: HashMap<Text, Known>,
+    lists_begun: u32,
+    /// The start of a line whose end has not arrived.
+    partial_line: Vec<u8>,
+    backoff: Backoff,
+    not_before: Option<Instant>,
+}
+
+impl Watch {
+    /// Every object of the collection at `path`.
+    pub fn all(transport: &Transport, path: &str) -> Self {
+        Self {
+            transport: transport.clone(),
+            path: path.into(),
+            selector: String::new(),
+            resource: path.rsplit('/').next().unwrap_or(path).into(),
+            stage: Stage::Listing { cursor: Text::default() },
+            position: Text::default(),
+            known: HashMap::default(),
+            lists_begun: 0,
+            partial_line: Vec::new(),
+            backoff: Backoff::default(),
+            not_before: None,
+        }
+    }
+
+    /// One object, which need not exist.
+    pub fn named(transport: &Transport, path: &str, name: &str) -> Self {
+        let selector = format!("&fieldSelector=metadata.name%3D{name}");
+        Self { selector, ..Self::all(transport, path) }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position.parse().unwrap_or_default()
+    }
+
+    /// Starts again from a consistent list. Objects that have not changed are not given again.
+    pub fn relist(&mut self) {
+        self.stage = Stage::Listing { cursor: Text::default() };
+    }
+
+    /// The next changes, in order; none after a bookmark or a failure. Cancelling loses nothing.
+    pub async fn next<T: Decodable>(&mut self) -> Vec<Change<T>> {
+        if let Some(time) = self.not_before {
+            sleep_until(time).await;
+            self.not_before = None;
+        }
+        let mut changes = Vec::new();
+        if let Err(failure) = self.advance(&mut changes).await {
+            self.recover_from(&failure);
+        }
+        changes
+    }
+
+    async fn advance<T: Decodable>(&mut self, changes: &mut Vec<Change<T>>) -> Result<(), Failure> {
+        let Self { path, selector, position, .. } = self;
+        match &mut self.stage {
+            Stage::Listing { cursor } => {
+                let is_first = cursor.is_empty();
+                let call =
+                    Call::get(format!("{path}?limit={PAGE_SIZE}&continue={cursor}{selector}"));
+                let page = Page::decode(&self.transport.fetch(&call, PAGE_TIMEOUT).await?)?;
+                self.lists_begun += u32::from(is_first);
+                self.take_page(page, changes);
+            }
+            Stage::Resuming => {
+                let call = Call::get(format!(
+                    "{path}?watch=true&allowWatchBookmarks=true&resourceVersion={position}\
+                     &timeoutSeconds={}{selector}",
+                    WATCH_SPAN.as_secs()
+                ));
+                let body = within(WATCH_GRACE, self.transport.stream(&call)).await?;
+                let deadline = Instant::now() + WATCH_SPAN + WATCH_GRACE;
+                self.partial_line.clear();
+                self.stage = Stage::Streaming { body, deadline };
+            }
+            Stage::Streaming { body, deadline } => {
+                let frame = timeout_at(*deadline, body.frame()).await.map_err(Failure::no_reply)?;
+                match frame.transpose().map_err(Failure::no_reply)? {
+                    Some(frame) => {
+                        self.take_bytes(&frame.into_data().unwrap_or_default(), changes)?
+                    }
+                    None if Instant::now() + WATCH_SPAN / 2 > *deadline => {
+                        self.stage = Stage::Resuming
+                    }
+                    None => return Err(Failure::no_reply("the watch ended early")),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn recover_from(&mut self, failure: &Failure) {
+        METRICS.watch_errors.with_label_values(&[&self.resource]).inc();
+        let lost_its_place = matches!(failure, Failure::Status(status)
+            if status.code == 410 || status.message.contains("Too large resource version"));
+        if lost_its_place {
+            info!("listing {} again: {failure}", self.resource);
+            self.relist();
+        } else {
+            warn!("cannot follow {}, and will try again: {failure}", self.resource);
+            if matches!(self.stage, Stage::Streaming { .. }) {
+                self.stage = Stage::Resuming;
+            }
+        }
+        self.not_before = Some(Instant::now() + self.backoff.after(failure));
+    }
+
+    fn take_page<T: Decodable>(&mut self, page: Page<T>, changes: &mut Vec<Change<T>>) {
+        changes.reserve(page.items.len());
+        for object in page.items {
+            self.take_object(object, changes);
+        }
+        if !page.metadata.cursor.is_empty() {
+            self.stage = Stage::Listing { cursor: page.metadata.cursor };
+            return;
+        }
+        let vanished = self.known.extract_if(|_, known| known.list != self.lists_begun);
+        changes.extend(vanished.map(|(key, _)| Change::Gone(key)));
+        changes.push(Change::Listed);
+        METRICS.lists.with_label_values(&[&self.resource]).inc();
+        self.position = page.metadata.resource_version;
+        self.stage = Stage::Resuming;
+    }
+
+    fn take_bytes<T: Decodable>(
+        &mut self,
+        bytes: &[u8],
+        changes: &mut Vec<Change<T>>,
+    ) -> Result<(), Failure> {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', bytes) {
+            let line = if self.partial_line.is_empty() {
+                Line::decode(&bytes[start..end])
+            } else {
+                self.partial_line.extend_from_slice(&bytes[start..end]);
+                Line::decode(&std::mem::take(&mut self.partial_line))
+            };
+            self.take_line(line?, changes);
+            start = end + 1;
+        }
+        self.partial_line.extend_from_slice(&bytes[start..]);
+        Ok(())
+    }
+
+    fn take_line<T: Decodable>(&mut self, line: Line<T>, changes: &mut Vec<Change<T>>) {
+        self.backoff = Backoff::default();
+        match line {
+            Line::Bookmark(version) => self.position = version,
+            Line::Object { object, deleted } => {
+                self.position = object.metadata().resource_version.clone();
+                let key = self.take_object(object, changes);
+                if deleted {
+                    self.known.remove(&key);
+                    changes.push(Change::Gone(key));
+                }
+            }
+        }
+    }
+
+    fn take_object<T: Decodable>(
+        &mut self,
+        object: Decoded<T>,
+        changes: &mut Vec<Change<T>>,
+    ) -> Text {
+        let metadata = object.metadata();
+        let key = if self.resource == "pods" { metadata.uid.clone() } else { full_name(metadata) };
+        let version = metadata.resource_version.parse().unwrap_or_default();
+        let before = self.known.insert(key.clone(), Known { version, list: self.lists_begun });
+        if before.is_some_and(|before| before.version == version && version != 0) {
+            return key;
+        }
+        if let Some(problem) = object.problem() {
+            METRICS.undecodable.with_label_values(&[&self.resource]).inc();
+            warn!("cannot read all of {} {}: {problem:?}", self.resource, full_name(metadata));
+        }
+        changes.extend(match object {
+            Decoded::Whole(object) | Decoded::Part { object, only_status: true, .. } => {
+                Some(Change::Set(object))
+            }
+            Decoded::Part { object, .. } => Some(Change::Damaged(object)),
+            Decoded::Unreadable { .. } => None,
+        });
+        key
+    }
+}
+
+fn full_name(metadata: &Metadata) -> Text {
+    if metadata.namespace.is_empty() {
+        return metadata.name.clone();
+    }
+    smol_str::format_smolstr!("{}/{}", metadata.namespace, metadata.name)
+}

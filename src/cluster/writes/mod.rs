@@ -1,0 +1,308 @@
+//! Carrying out the engine's actions.
+//!
+//! Binds, placeholders and deletions are sent at once, each kind in its own lane. Conditions wait
+//! while those are backed up, and events wait for the conditions too.
+
+mod attempts;
+mod background;
+mod conditions;
+mod creations;
+mod events;
+mod nodes;
+mod pods;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{debug, warn};
+
+pub(super) use attempts::Write;
+use attempts::{Backlog, Lane, Outlet, enter, lane};
+use conditions::Conditions;
+use creations::Creations;
+pub(super) use events::Report;
+
+use super::clock::Clock;
+use super::feeds::Inbox;
+use super::fence::Fence;
+use super::metrics::METRICS;
+use super::tasks::Tasks;
+use super::transport::{Call, Transport};
+use super::{inference, storage};
+use crate::engine::{Action, Event, Kind, NodePatch, Object, Placeholder, Refusal};
+use crate::model::{PodRef, Text};
+
+const BIND_WIDTH: usize = 64;
+const CREATE_WIDTH: usize = 96;
+/// For deletions and patches, which a swap waits on and so must not queue behind binds.
+const OTHER_WIDTH: usize = 32;
+const INFERENCE_WIDTH: usize = 16;
+/// The engine decides no more while this many binds are unsent, so an urgent pod waits behind few.
+const BIND_BACKLOG: usize = 512;
+/// Conditions and events hold back while this many other writes are pending.
+const URGENT_BACKLOG: usize = 8;
+const INFERENCE_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Queues {
+    conditions: Conditions,
+    events: VecDeque<Report>,
+    creations: Creations,
+    /// For each node that is being patched, the patches that come next.
+    node_patches: HashMap<Text, VecDeque<NodePatch>>,
+}
+
+pub(super) struct Writer {
+    outlet: Arc<Outlet>,
+    reader: kube::Client,
+    inbox: Inbox,
+    tasks: Tasks,
+    clock: Clock,
+    queues: Mutex<Queues>,
+    bind_lane: Lane,
+    create_lane: Lane,
+    other_lane: Lane,
+    inference_lane: Lane,
+    binds: Arc<Backlog>,
+    urgent: Arc<Backlog>,
+    new_condition: Notify,
+    new_event: Notify,
+}
+
+impl Writer {
+    /// `transport` must be one that `fence` guards.
+    pub fn start(
+        (transport, fence): (Transport, Fence),
+        reader: kube::Client,
+        inbox: Inbox,
+        tasks: Tasks,
+        clock: Clock,
+    ) -> Arc<Self> {
+        let writer = Arc::new(Self {
+            outlet: Arc::new(Outlet { transport, fence, in_doubt: TaskTracker::new() }),
+            reader,
+            inbox,
+            tasks,
+            clock,
+            queues: Mutex::default(),
+            bind_lane: lane(BIND_WIDTH),
+            create_lane: lane(CREATE_WIDTH),
+            other_lane: lane(OTHER_WIDTH),
+            inference_lane: lane(INFERENCE_WIDTH),
+            binds: Backlog::new(BIND_BACKLOG),
+            urgent: Backlog::new(URGENT_BACKLOG),
+            new_condition: Notify::new(),
+            new_event: Notify::new(),
+        });
+        writer.tasks.spawn(writer.clone().send_conditions());
+        writer.tasks.spawn(writer.clone().send_events());
+        writer
+    }
+
+    /// Whether more decisions would be carried out soon.
+    pub fn has_room(&self) -> bool {
+        !self.binds.is_high() && self.outlet.fence.is_open()
+    }
+
+    pub async fn room(&self) {
+        self.outlet.fence.passage().await;
+        self.binds.eased().await;
+    }
+
+    /// Begins no more writes, and waits until none can land any more.
+    pub async fn drain(&self) {
+        self.outlet.in_doubt.close();
+        self.outlet.in_doubt.wait().await;
+    }
+
+    /// A write of the daemon's own.
+    pub async fn settle(&self, kind: &'static str, call: &Call) -> Result<(), Refusal> {
+        let mut write = self.urgent_write(kind);
+        let outcome = write.settle(call).await.map(drop);
+        write.finish(&outcome);
+        outcome
+    }
+
+    pub fn update_gauges(&self) {
+        let queues = self.queues();
+        let pending = [
+            ("urgent", self.urgent.count()),
+            ("condition", queues.conditions.queued()),
+            ("event", queues.events.len()),
+        ];
+        for (lane, count) in pending {
+            METRICS.pending_writes.with_label_values(&[lane]).set(count as i64);
+        }
+    }
+
+    /// Must see each event before the engine does.
+    pub fn observe(&self, event: &Event) {
+        match event {
+            Event::Changed(Object::Pod(pod)) => {
+                let mut queues = self.queues();
+                queues.conditions.observe(pod);
+                if queues.conditions.queued() > 0 {
+                    self.new_condition.notify_one();
+                }
+                if let Some(creation) = queues.creations.get(pod.namespace(), &pod.name) {
+                    creation.seen.cancel();
+                }
+            }
+            Event::Gone(Kind::Pod, uid) => self.queues().conditions.forget(uid),
+            _ => {}
+        }
+    }
+
+    pub fn submit(self: &Arc<Self>, action: Action) {
+        debug!(?action);
+        match action {
+            Action::Bind(ref binding) => {
+                self.queues().conditions.cancel(&binding.pod.uid);
+                let tickets = [Some(self.urgent.join()), Some(self.binds.join())];
+                let write = Write::new(&self.outlet, "bind", &self.bind_lane).counted_in(tickets);
+                self.tasks.spawn(self.clone().in_turn(write, action));
+            }
+            Action::CreatePlaceholder(placeholder) => self.create(placeholder),
+            Action::DeletePlaceholder(ref pod) => {
+                let creation = self.queues().creations.get(&pod.namespace, &pod.name).cloned();
+                let deletion =
+                    self.clone().in_turn(self.urgent_write("delete_placeholder"), action);
+                self.tasks.spawn(async move {
+                    if let Some(creation) = creation {
+                        creation.finished.cancelled().await;
+                    }
+                    deletion.await;
+                });
+            }
+            Action::Preempt { .. } => self.spawn("preempt", action),
+            Action::Fail { .. } => self.spawn("fail", action),
+            Action::Storage(_) => self.spawn("storage", action),
+            Action::PatchNode(patch) => self.patch_node(patch),
+            Action::SetUnscheduled(pod, condition) => {
+                self.queues().conditions.set(pod, condition);
+                self.new_condition.notify_one();
+            }
+            Action::Notify(notice) => self.report(Report::notice(notice, self.clock.now())),
+            Action::Infer(pod) => self.tasks.spawn(self.clone().infer(pod)),
+        }
+    }
+
+    fn queues(&self) -> MutexGuard<'_, Queues> {
+        self.queues.lock().expect("a panic ends the process")
+    }
+
+    fn urgent_write(&self, kind: &'static str) -> Write {
+        Write::new(&self.outlet, kind, &self.other_lane)
+            .counted_in([Some(self.urgent.join()), None])
+    }
+
+    fn spawn(self: &Arc<Self>, kind: &'static str, action: Action) {
+        self.tasks.spawn(self.clone().in_turn(self.urgent_write(kind), action));
+    }
+
+    async fn in_turn(self: Arc<Self>, mut write: Write, action: Action) {
+        write.take_turn().await;
+        // Boxed only now, so that a write that waits for its turn is small.
+        let outcome = Box::pin(self.carry_out(&mut write, &action)).await;
+        write.finish(&outcome);
+        self.tell_if_refused(action, outcome).await;
+    }
+
+    async fn carry_out(&self, write: &mut Write, action: &Action) -> Result<(), Refusal> {
+        match action {
+            Action::Bind(binding) => {
+                if pods::bind(write, binding).await? {
+                    let (pod, node) = (binding.pod.clone(), binding.node.clone());
+                    self.report(Report::scheduled(pod, node, self.clock.now()));
+                }
+                Ok(())
+            }
+            Action::DeletePlaceholder(pod) => pods::delete(write, pod, Some(0)).await,
+            Action::Preempt { pod, message } => {
+                pods::preempt(write, pod, message, self.clock.now()).await
+            }
+            Action::Fail { pod, reason, message } => pods::fail(write, pod, reason, message).await,
+            Action::PatchNode(patch) => nodes::patch(write, patch).await,
+            Action::Storage(change) => storage::carry_out(write, change).await,
+            Action::CreatePlaceholder(_)
+            | Action::SetUnscheduled(..)
+            | Action::Notify(_)
+            | Action::Infer(_) => unreachable!("`submit` sends these another way"),
+        }
+    }
+
+    async fn tell_if_refused(&self, action: Action, outcome: Result<(), Refusal>) {
+        let Err(refusal) = outcome else { return };
+        warn!(
+            "the API server refused a write with status {}: {:?}",
+            refusal.status, refusal.message
+        );
+        self.tell(Event::Refused(Box::new(action), refusal)).await;
+    }
+
+    async fn tell(&self, event: Event) {
+        // The inbox closes only when the engine that asked is gone.
+        let _ = self.inbox.send(vec![event]).await;
+    }
+
+    fn create(self: &Arc<Self>, placeholder: Box<Placeholder>) {
+        let Some((creation, lane)) = self.queues().creations.begin(&placeholder) else { return };
+        let write = Write::new(&self.outlet, "create_placeholder", &self.create_lane)
+            .counted_in([Some(self.urgent.join()), None]);
+        self.tasks.spawn(self.clone().create_in_turn(write, lane, placeholder, creation.seen));
+    }
+
+    async fn create_in_turn(
+        self: Arc<Self>,
+        mut write: Write,
+        namespace_lane: Lane,
+        placeholder: Box<Placeholder>,
+        seen: CancellationToken,
+    ) {
+        let _place = enter(&namespace_lane).await;
+        write.take_turn().await;
+        let outcome = Box::pin(creations::create(&mut write, &placeholder, &seen)).await;
+        write.finish(&outcome);
+        self.queues().creations.finish(&placeholder);
+        self.tell_if_refused(Action::CreatePlaceholder(placeholder), outcome).await;
+    }
+
+    fn patch_node(self: &Arc<Self>, patch: NodePatch) {
+        let mut queues = self.queues();
+        if let Some(later) = queues.node_patches.get_mut(&patch.node) {
+            if later.back() != Some(&patch) {
+                later.push_back(patch);
+            }
+            return;
+        }
+        let (writer, node) = (self.clone(), patch.node.clone());
+        queues.node_patches.insert(node.clone(), VecDeque::new());
+        self.tasks.spawn(async move {
+            let mut next = Some(patch);
+            while let Some(patch) = next {
+                let write = writer.urgent_write("patch_node");
+                writer.clone().in_turn(write, Action::PatchNode(patch)).await;
+                let mut queues = writer.queues();
+                next = queues.node_patches.get_mut(&node).and_then(VecDeque::pop_front);
+                if next.is_none() {
+                    queues.node_patches.remove(&node);
+                }
+            }
+        });
+    }
+
+    async fn infer(self: Arc<Self>, pod: PodRef) {
+        let answer = async {
+            let _place = enter(&self.inference_lane).await;
+            Box::pin(inference::infer(&self.reader, &pod)).await
+        };
+        let answer = tokio::time::timeout(INFERENCE_TIMEOUT, answer).await;
+        let answer = answer.unwrap_or_else(|_| Err("the API server did not answer in time".into()));
+        self.tell(Event::Inferred(pod.uid, answer)).await;
+    }
+}
