@@ -72,8 +72,7 @@ pub async fn run(
             duration: options.lease_duration,
         },
         scheduler_names: options.scheduler_names,
-        client: cluster.clone().try_into().map_err(ConnectError::Client)?,
-        reader: Transport::new(&cluster, None).map_err(ConnectError::Client)?,
+        reader: Transport::multiplexed(&cluster, None).map_err(ConnectError::Client)?,
         cluster,
         handle,
         readiness: Readiness::default(),
@@ -104,7 +103,7 @@ struct Replica {
     candidate: Candidate,
     scheduler_names: Vec<Text>,
     cluster: kube::Config,
-    client: kube::Client,
+
     reader: Transport,
     handle: EngineHandle,
     readiness: Readiness,
@@ -123,17 +122,11 @@ impl Replica {
         let (tasks, _end_tasks) = Tasks::new();
         let (inbox, mut events) = mpsc::channel(INBOX_BATCHES);
         let fence = Fence::default();
-        let fenced = Transport::new(&self.cluster, Some(fence.clone()))?;
-        let writer = Writer::start(
-            (fenced, fence.clone()),
-            self.client.clone(),
-            inbox.clone(),
-            tasks.clone(),
-            self.clock,
-        );
+        let writer =
+            Writer::start(&self.cluster, &fence, inbox.clone(), tasks.clone(), self.clock)?;
         self.writer.send_replace(Arc::downgrade(&writer));
         self.handle.configuration.send_replace(Arc::default());
-        let mut elector = Elector::new(&self.candidate, self.reader.clone(), fence);
+        let mut elector = Elector::new(&self.candidate, Transport::pooled(&self.cluster)?, fence);
 
         tokio::select! {
             never = drive(&mut engine, &mut events, questions, &writer, self.clock) => match never {},

@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client as Pool;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
@@ -21,8 +22,8 @@ use crate::model::{PodRef, Text};
 const AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
 const JSON: &str = "application/json";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A silent connection is probed after this long, and is dead after three more such spans.
-const KEEPALIVE: Duration = Duration::from_secs(5);
+/// A silent connection is pinged after this long, and is dead after as long again.
+const KEEPALIVE: Duration = Duration::from_secs(10);
 
 /// A request that can be sent again.
 #[derive(Clone)]
@@ -130,23 +131,43 @@ impl Failure {
     }
 }
 
-/// A pool of HTTP/1.1 connections, which cost the API server less for each request than HTTP/2.
+/// Connections to the API server. Clones share them.
 #[derive(Clone)]
 pub(super) struct Transport(Client);
 
 impl Transport {
-    pub fn new(config: &Config, fence: Option<Fence>) -> Result<Self, kube::Error> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.set_keepalive(Some(KEEPALIVE));
-        tcp.set_keepalive_interval(Some(KEEPALIVE));
-        tcp.set_keepalive_retries(Some(3));
-        let sockets = tcp.map_response(move |socket| Fenced { socket, fence: fence.clone() });
+    /// One HTTP/2 connection, where the server offers that. It costs the API server the same for
+    /// each request as a pool does, and this process less. It carries 100 requests at a time.
+    pub fn multiplexed(config: &Config, fence: Option<&Fence>) -> Result<Self, kube::Error> {
+        let mut tls = HttpsConnectorBuilder::new()
+            .with_tls_config(config.rustls_client_config()?)
+            .https_or_http();
+        if let Some(name) = config.tls_server_name.clone() {
+            let name = name.try_into().map_err(|error| kube::Error::Service(Box::new(error)))?;
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let fence = fence.cloned();
+        let sockets = tcp().map_response(move |socket| Fenced { socket, fence: fence.clone() });
+        Self::over(config, tls.enable_all_versions().wrap_connector(sockets))
+    }
+
+    /// HTTP/1.1, on which a request that times out takes its connection with it. So the very next
+    /// one can reach another API server.
+    pub fn pooled(config: &Config) -> Result<Self, kube::Error> {
+        Self::over(config, config.rustls_https_connector_with_connector(tcp())?)
+    }
+
+    fn over(
+        config: &Config,
+        connector: impl Connect + Clone + Send + Sync + 'static,
+    ) -> Result<Self, kube::Error> {
         let pool = Pool::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .build::<_, Body>(config.rustls_https_connector_with_connector(sockets)?);
+            .timer(TokioTimer::new())
+            .pool_idle_timeout(None)
+            .http2_keep_alive_interval(KEEPALIVE)
+            .http2_keep_alive_timeout(KEEPALIVE)
+            .http2_keep_alive_while_idle(true)
+            .build::<_, Body>(connector);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)
@@ -203,6 +224,14 @@ impl Transport {
         let retry_after = retry_after.and_then(|text| text.parse().ok()).map(Duration::from_secs);
         Err(Failure::Status(Status { code: head.status.as_u16(), retry_after, ..status }))
     }
+}
+
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp
 }
 
 async fn collect(body: Body) -> Result<Bytes, Failure> {

@@ -6,7 +6,7 @@ use crate::model::{Pod, wire};
 /// It is fed by hand, and makes no request.
 fn pod_watch() -> Watch {
     let config = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
-    Watch::all(&Transport::new(&config, None).unwrap(), "/api/v1/pods")
+    Watch::all(&Transport::pooled(&config).unwrap(), "/api/v1/pods")
 }
 
 fn pod(uid: &str, version: u32) -> Value {

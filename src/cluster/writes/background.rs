@@ -34,7 +34,7 @@ impl Writer {
     pub(super) async fn send_conditions(self: Arc<Self>) {
         let lane = lane(WIDTH);
         loop {
-            let mut write = Write::new(&self.outlet, "condition", &lane);
+            let mut write = Write::new(&self.background_outlet, "condition", &lane);
             write.take_turn().await;
             self.wait_for(&self.new_condition, |queues| queues.conditions.queued() > 0).await;
             self.give_way().await;
@@ -61,7 +61,7 @@ impl Writer {
     pub(super) async fn send_events(self: Arc<Self>) {
         let lane = lane(WIDTH);
         loop {
-            let mut write = Write::new(&self.outlet, "event", &lane);
+            let mut write = Write::new(&self.background_outlet, "event", &lane);
             write.take_turn().await;
             self.wait_for(&self.new_event, |queues| !queues.events.is_empty()).await;
             if self.queues().conditions.queued() > WIDTH {

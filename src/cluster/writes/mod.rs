@@ -58,7 +58,10 @@ struct Queues {
 }
 
 pub(super) struct Writer {
+    /// Three connections, so that no kind of write can take all the streams that another needs.
     outlet: Arc<Outlet>,
+    create_outlet: Arc<Outlet>,
+    background_outlet: Arc<Outlet>,
     reader: kube::Client,
     inbox: Inbox,
     tasks: Tasks,
@@ -75,17 +78,24 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// `transport` must be one that `fence` guards.
     pub fn start(
-        (transport, fence): (Transport, Fence),
-        reader: kube::Client,
+        cluster: &kube::Config,
+        fence: &Fence,
         inbox: Inbox,
         tasks: Tasks,
         clock: Clock,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>, kube::Error> {
+        let in_doubt = TaskTracker::new();
+        let outlet = || {
+            let transport = Transport::multiplexed(cluster, Some(fence))?;
+            let (fence, in_doubt) = (fence.clone(), in_doubt.clone());
+            Ok::<_, kube::Error>(Arc::new(Outlet { transport, fence, in_doubt }))
+        };
         let writer = Arc::new(Self {
-            outlet: Arc::new(Outlet { transport, fence, in_doubt: TaskTracker::new() }),
-            reader,
+            outlet: outlet()?,
+            create_outlet: outlet()?,
+            background_outlet: outlet()?,
+            reader: cluster.clone().try_into()?,
             inbox,
             tasks,
             clock,
@@ -101,7 +111,7 @@ impl Writer {
         });
         writer.tasks.spawn(writer.clone().send_conditions());
         writer.tasks.spawn(writer.clone().send_events());
-        writer
+        Ok(writer)
     }
 
     /// Whether more decisions would be carried out soon.
@@ -252,7 +262,7 @@ impl Writer {
 
     fn create(self: &Arc<Self>, placeholder: Box<Placeholder>) {
         let Some((creation, lane)) = self.queues().creations.begin(&placeholder) else { return };
-        let write = Write::new(&self.outlet, "create_placeholder", &self.create_lane)
+        let write = Write::new(&self.create_outlet, "create_placeholder", &self.create_lane)
             .counted_in([Some(self.urgent.join()), None]);
         self.tasks.spawn(self.clone().create_in_turn(write, lane, placeholder, creation.seen));
     }
