@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::config_map::last_good_name;
 use super::takeover::marker_name;
-use crate::engine::block_service;
+use crate::engine::{block_service, health};
 use crate::model::{self, keys, wire};
 
 const OUR_PREFIX: &str = "muster.dev/";
@@ -130,7 +130,7 @@ fn unmarking(node: &Node) -> Option<Value> {
     annotations.extend(released.iter().map(|(key, _)| removal(key)));
 
     let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-    let (removed, kept): (Vec<_>, Vec<_>) = taints.partition(|it| it.key.starts_with(OUR_PREFIX));
+    let (removed, kept): (Vec<_>, Vec<_>) = taints.partition(|it| [keys::SWAP_FENCE, health::TAINT].contains(&it.key.as_str()));
     let is_marked = !(labels.is_empty() && annotations.is_empty() && removed.is_empty());
     is_marked.then(|| {
         let version = node.resource_version();

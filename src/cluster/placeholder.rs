@@ -80,7 +80,8 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
         (keys::RECORD, &record),
     ];
     let ours = identity.into_iter().chain(PROTECTION).chain(NO_SIDECAR_ANNOTATIONS);
-    let annotations: Labels = ours.map(entry).chain(owned(&placeholder.annotations)).collect();
+    let theirs = owned(&placeholder.annotations).filter(|(key, _)| !is_trusted(key));
+    let annotations: Labels = ours.map(entry).chain(theirs).collect();
 
     let mut spec = pause_spec(&placeholder.image, &placeholder.scheduler_name, &shape);
     spec["nodeName"] = json!(node);
@@ -156,11 +157,15 @@ fn owned(labels: &Labels) -> impl Iterator<Item = (Text, Text)> {
     labels.iter().map(|(key, value)| (key.clone(), value.clone()))
 }
 
+/// A task group's labels and annotations are a tenant's text, written with the scheduler's rights.
+fn is_trusted(key: &str) -> bool {
+    key.starts_with("muster.dev/") || key.starts_with("yunikorn.apache.org/")
+}
+
 fn labels(placeholder: &Placeholder) -> Labels {
     let is_kept = |(key, value): &(Text, Text)| {
-        // The label would outrank the annotation, which can hold any id.
-        let is_other_app = key == keys::APP_ID && *value != placeholder.app.id;
-        !is_other_app
+        let is_own_app = key == keys::APP_ID && *value == placeholder.app.id;
+        (is_own_app || !is_trusted(key))
             && !IDENTITY_LABELS.contains(&key.as_str())
             && !IDENTITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     };

@@ -27,7 +27,7 @@ fn for_an_executor(node: Option<&str>) -> Placeholder {
             ]}},
         },
     }));
-    let forged = [(keys::RECORD, "{}"), (keys::APP_ID, "other"), ("cost-centre", "7")];
+    let forged = [(keys::RECORD, "{}"), (keys::APP_ID, "other"), (keys::USER_INFO, r#"{"user":"root"}"#)];
     Placeholder {
         name: "slot".into(),
         app: AppKey { namespace: "team".into(), id: "an id that no label could hold".into() },
@@ -57,6 +57,7 @@ fn a_placeholder_reads_back_as_the_slot_that_it_shows() {
     assert_eq!((&read.node, &read.occupant.shape), (&wanted.node, &wanted.member.shape));
     let membership = read.membership.unwrap();
     assert_eq!(membership.app_id, wanted.app.id);
+    assert_eq!(membership.user, Default::default());
     assert_eq!(membership.task_group, Some(wanted.task_group));
     assert_eq!(membership.record, Some(wanted.record));
     assert_eq!(membership.priority_class, wanted.priority_class);
