@@ -434,7 +434,9 @@ webhooks:
             && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet')))
   # Pods that ask for Muster, and would go to another scheduler if the call failed.
   - name: pods.muster.dev
     admissionReviewVersions: [v1]
@@ -457,7 +459,9 @@ webhooks:
             && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet')))
   - name: namespace.pods.muster.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -478,7 +482,9 @@ webhooks:
             || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet')))
   # No rules, so off. The webhook gives yunikorn.X the rules of X while YuniKorn is not installed.
   - name: yunikorn.pods.muster.dev
     admissionReviewVersions: [v1]
@@ -500,7 +506,9 @@ webhooks:
             && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet')))
   # Placeholders come here only if YuniKorn's webhook, which renames every pod, has taken them.
   - name: placeholders.muster.dev
     admissionReviewVersions: [v1]
@@ -635,7 +643,9 @@ webhooks:
             && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet'))
             && 'yunikorn.apache.org/user.info' in notes
             && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
               + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
@@ -665,7 +675,9 @@ webhooks:
             || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet'))
             && 'yunikorn.apache.org/user.info' in notes
             && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
               + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'
@@ -691,7 +703,9 @@ webhooks:
             && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-            && !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+            && !(request.kind.kind == 'Pod'
+              ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+              : request.kind.kind == 'DaemonSet')
             && 'yunikorn.apache.org/user.info' in notes
             && notes['yunikorn.apache.org/user.info'] != '{"user":' + strings.quote(request.userInfo.username)
               + ',"groups":[' + request.userInfo.?groups.orValue([]).map(name, strings.quote(name)).join(',') + ']}'

@@ -50,6 +50,8 @@ pub fn mutate(
     }
     let owner = Metadata::deserialize(&object["metadata"])?;
     let mut pod = wire::Pod::deserialize(template)?;
+    // No controller copies these to its pods.
+    pod.metadata.owner_references.clear();
     let before = Editable::of(&pod);
     if request.kind() == "Job" && request.is_creation() {
         inherit_request(&owner, &mut pod.metadata);

@@ -29,7 +29,9 @@ pod.spec.schedulerName in {{ toJson .Values.schedulerNames }}
 pod.spec.schedulerName in ['default-scheduler'{{ if not (has "yunikorn" .Values.schedulerNames) }}, 'yunikorn'{{ end }}]
 && !has(pod.spec.nodeName)
 && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
-&& !pod.?metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+&& !(request.kind.kind == 'Pod'
+  ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+  : request.kind.kind == 'DaemonSet')
 {{- end }}
 
 {{/* Takes the map to look in. */}}

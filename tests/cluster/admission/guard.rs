@@ -69,6 +69,12 @@ async fn forgeries_fail(bob: &Identity, of_user: &str) {
     for template in [asking("forged"), plain("forged"), plain("forged").namespace("batch")] {
         assert_refused(create(bob, job(as_alice(template), 1)).await, of_user);
     }
+    let daemon = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d"}]);
+    let disguise = json!({"spec": {"template": {"metadata": {"ownerReferences": daemon}}}});
+    assert_refused(
+        create(bob, merged(job(as_alice(asking("forged")), 1), disguise)).await,
+        of_user,
+    );
     let rename =
         json!({"spec": {"template": {"metadata": {"annotations": {keys::USER_INFO: ALICE}}}}});
     let mine = "/apis/apps/v1/namespaces/default/deployments/mine";
