@@ -887,10 +887,15 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  # Every bind in the cluster pays for this test, so it settles the usual ones first.
+  matchConditions:
+    - name: candidate
+      expression: |-
+        (has(object.metadata.annotations) || has(object.metadata.labels))
+        && !(request.userInfo.username == 'system:serviceaccount:muster:muster-scheduler')
   validations:
     - expression: |-
-        request.userInfo.username == 'system:serviceaccount:muster:muster-scheduler'
-        || ![
+        ![
           'yunikorn.apache.org/user.info', 'yunikorn.apache.org/queue', 'queue',
           'yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector', 'spark-role',
           'yunikorn.apache.org/task-groups', 'yunikorn.apache.org/task-group-name',

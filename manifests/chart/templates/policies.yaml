@@ -91,10 +91,15 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  # Every bind in the cluster pays for this test, so it settles the usual ones first.
+  matchConditions:
+    - name: candidate
+      expression: |-
+        (has(object.metadata.annotations) || has(object.metadata.labels))
+        && !({{ $scheduler }})
   validations:
     - expression: |-
-        {{ $scheduler }}
-        || !{{ $guarded | indent 8 | trim }}.exists(key,
+        !{{ $guarded | indent 8 | trim }}.exists(key,
           object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
         || {{ $administrator }}
       message: only Muster may set a pod's user, queue, application, gang or record through a Binding
