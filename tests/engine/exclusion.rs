@@ -1,1 +1,7 @@
-//! Nodes that keep failing pods.
+//! Bad nodes, in virtual time.
+
+mod ladder;
+mod lifetime;
+mod outcomes;
+mod simulations;
+mod site;

@@ -6,6 +6,7 @@ use super::drivers::{Held, Ruling};
 use super::failure::Failure;
 use super::pods::{Report, Witness};
 use super::verdict::{Verdict, Weight, is_known_to_be_down};
+use super::vouching::Doubt;
 use super::{Context, Health};
 use crate::engine::nodes::NodeId;
 use crate::model::{AppKey, Pod, Time};
@@ -158,9 +159,9 @@ impl Health {
             self.tenants.note_good_news(&pod.app.namespace);
         }
         let vouched = self.vouching.vouch(pod.likeness, node, succeeded, cx.now());
-        for failure in &vouched.failures {
+        for Doubt { failure, scattered } in &vouched {
             // Pods that work again after an outage say nothing of the nodes that they failed on.
-            if !(vouched.scattered && self.tenants.was_in_outage(failure)) {
+            if !(*scattered && self.tenants.was_in_outage(failure)) {
                 self.accept_vouched(failure, cx);
             }
         }

@@ -17,18 +17,17 @@ type GoodNews = [Option<(NodeId, Time)>; 2];
 
 #[derive(Default)]
 struct Doubts {
-    waiting: VecDeque<Arc<Failure>>,
+    waiting: VecDeque<Doubt>,
     /// Where the first failure since the last good news was, and whether others were elsewhere.
     failing: Option<(NodeId, bool)>,
     /// One of them ran well and then failed, so running well proves nothing for these pods.
     needs_success: bool,
 }
 
-/// Failures that have just been vouched for.
-#[derive(Default)]
-pub struct Vouched {
-    pub failures: Vec<Arc<Failure>>,
-    /// They were on more than one node.
+/// A failure that needs a voucher.
+pub struct Doubt {
+    pub failure: Arc<Failure>,
+    /// Like pods failed on other nodes too, with no good news between.
     pub scattered: bool,
 }
 
@@ -60,29 +59,30 @@ impl Vouching {
             if doubts.waiting.len() == MOST_WAITING {
                 doubts.waiting.pop_front();
             }
-            doubts.waiting.push_back(failure.clone());
+            doubts.waiting.push_back(Doubt { failure: failure.clone(), scattered: false });
         }
         vouched
     }
 
-    /// A pod has `succeeded`, or has only run well so far.
+    /// A pod has `succeeded`, or has only run well so far. Returns what it vouches for.
     pub fn vouch(
         &mut self,
         likeness: Likeness,
         node: NodeId,
         succeeded: bool,
         now: Time,
-    ) -> Vouched {
-        let mut vouched = Vouched::default();
+    ) -> Vec<Doubt> {
+        let mut vouched = Vec::new();
         if let Some(doubts) = self.doubts.get_mut(&likeness) {
             if doubts.needs_success && !succeeded {
                 return vouched;
             }
-            vouched.scattered = doubts.failing.take().is_some_and(|(_, scattered)| scattered);
+            if let Some((_, true)) = doubts.failing.take() {
+                doubts.waiting.iter_mut().for_each(|doubt| doubt.scattered = true);
+            }
             let (here, elsewhere): (Vec<_>, _) =
-                doubts.waiting.drain(..).partition(|failure| failure.node == node);
-            vouched.failures = elsewhere;
-            doubts.waiting = here.into();
+                doubts.waiting.drain(..).partition(|doubt| doubt.failure.node == node);
+            (doubts.waiting, vouched) = (here.into(), elsewhere);
             if doubts.waiting.is_empty() && !doubts.needs_success {
                 self.doubts.remove(&likeness);
             }

@@ -1,0 +1,349 @@
+//! An engine whose writes all succeed at once, and whose pods do only what a test says.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster::config::Config;
+use muster::engine::health::{Counters, EXCLUSIONS, Exclusion, Health, Stored};
+use muster::engine::{Action, Engine, Event, Kind, NodePatch, Notice, Object, Placeholder};
+use muster::model::{
+    Labels, Membership, Namespace, Node, Occupant, Pod, Status, Text, Time, keys, wire,
+};
+pub use muster::sandbox::build::{PodBuilder, node, pod};
+use serde_json::{Value, json};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The first node, which tests make the bad one.
+pub const BAD: &str = "n0";
+pub const GOOD: &str = "n1";
+
+pub struct Site {
+    engine: Engine,
+    config: Arc<Config>,
+    pub now: Time,
+    namespaces: BTreeSet<Text>,
+    pub nodes: BTreeMap<Text, Node>,
+    pub pods: HashMap<Text, Pod>,
+    /// The pods that were bound, and the events that were recorded, until a test takes them.
+    pub bound: Vec<Text>,
+    pub notices: Vec<Notice>,
+    pub node_patches: usize,
+    /// How many nodes have the label.
+    pub labelled: usize,
+    pub drops_node_patches: bool,
+    serial: u64,
+}
+
+pub fn model(pod: PodBuilder) -> Pod {
+    Pod::new(serde_json::from_value(pod.into()).unwrap(), &["muster".into()])
+}
+
+pub fn status(json: Value) -> Status {
+    Status::from(&serde_json::from_value::<wire::PodStatus>(json).unwrap())
+}
+
+pub fn with_state(phase: &str, state: Value) -> Value {
+    json!({"phase": phase, "containerStatuses": [{"name": "main", "state": state}]})
+}
+
+pub fn running() -> Value {
+    with_state("Running", json!({"running": {}}))
+}
+
+pub fn exited(code: i32) -> Value {
+    let phase = if code == 0 { "Succeeded" } else { "Failed" };
+    with_state(phase, json!({"terminated": {"exitCode": code, "reason": "Error"}}))
+}
+
+/// A pod of the application `namespace/id`.
+pub fn member(app: &str) -> PodBuilder {
+    let (namespace, id) = app.split_once('/').unwrap();
+    pod(id).namespace(namespace).app(id)
+}
+
+impl Site {
+    /// Nodes `n0`, `n1` and so on, of 16 CPUs.
+    pub fn new(nodes: usize) -> Self {
+        let mut site = Self {
+            engine: Engine::new(1),
+            config: Arc::default(),
+            now: Time(1_800_000_000_000),
+            namespaces: BTreeSet::new(),
+            nodes: BTreeMap::new(),
+            pods: HashMap::new(),
+            bound: Vec::new(),
+            notices: Vec::new(),
+            node_patches: 0,
+            labelled: 0,
+            drops_node_patches: false,
+            serial: 0,
+        };
+        site.restart();
+        (0..nodes).for_each(|index| site.add_node(&format!("n{index}")));
+        site
+    }
+
+    /// A new process takes over, with nothing but the cluster's objects.
+    pub fn restart(&mut self) {
+        self.engine = Engine::new(self.serial);
+        let pods = self.pods.values().cloned().map(Object::Pod);
+        let objects = pods.chain(self.nodes.values().cloned().map(Object::Node));
+        let objects = objects.chain(self.namespaces.iter().map(namespace));
+        let rest = [Event::Configured(self.config.clone()), Event::Lead];
+        for event in objects.map(Event::Changed).chain(rest) {
+            self.engine.handle(self.now, event);
+        }
+        self.settle();
+    }
+
+    pub fn configure(&mut self, exclusion: &str) {
+        let settings = format!("exclusion: {{{exclusion}}}");
+        self.config = Arc::new(Config::parse(None, Some(&settings)).unwrap());
+        self.send(Event::Configured(self.config.clone()));
+    }
+
+    pub fn add_node(&mut self, name: &str) {
+        self.serial += 1;
+        let wire: wire::Node = serde_json::from_value(node(name).cpu("16").into()).unwrap();
+        self.put_node(Node { uid: format!("node-{}", self.serial).into(), ..wire.into() });
+        self.settle();
+    }
+
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        let mut node = self.nodes[name].clone();
+        edit(&mut node);
+        self.put_node(node);
+        self.settle();
+    }
+
+    pub fn annotate(&mut self, node: &str, key: &str, value: &str) {
+        let change = [(key.into(), Some(value.into()))];
+        self.edit_node(node, |node| node.annotations = merged(&node.annotations, &change));
+    }
+
+    pub fn remove_node(&mut self, name: &str) {
+        self.labelled -= usize::from(self.is_labelled(name));
+        self.nodes.remove(name);
+        self.send(Event::Gone(Kind::Node, name.into()));
+    }
+
+    /// Returns the pod's uid, by which it is known from then on.
+    pub fn add(&mut self, pod: PodBuilder) -> Text {
+        self.add_model(model(pod))
+    }
+
+    pub fn add_model(&mut self, mut pod: Pod) -> Text {
+        if self.namespaces.insert(pod.namespace().clone()) {
+            self.send(Event::Changed(namespace(pod.namespace())));
+        }
+        pod.name = format!("{}-{}", pod.name, self.serial).into();
+        let uid = self.create(pod);
+        self.settle();
+        uid
+    }
+
+    pub fn edit(&mut self, pod: &Text, edit: impl FnOnce(&mut Pod)) {
+        self.put_pod(pod, edit);
+        self.settle();
+    }
+
+    pub fn report(&mut self, pod: &Text, json: Value) {
+        self.edit(pod, |pod| pod.status = status(json));
+    }
+
+    pub fn begin_deleting(&mut self, pod: &Text) {
+        self.edit(pod, |pod| Arc::make_mut(&mut pod.occupant).terminating = true);
+    }
+
+    pub fn remove(&mut self, pod: &Text) {
+        self.pods.remove(pod);
+        self.send(Event::Gone(Kind::Pod, pod.clone()));
+    }
+
+    pub fn start_on(&mut self, node: &str, pod: PodBuilder) -> Text {
+        let pod = self.add(pod.on_node(node));
+        self.report(&pod, running());
+        pod
+    }
+
+    /// A pod of `app` runs on `node` and exits with `code`.
+    pub fn run(&mut self, app: &str, node: &str, code: i32) {
+        let pod = self.start_on(node, member(app));
+        self.report(&pod, exited(code));
+    }
+
+    /// `count` new applications of the namespace each fail on `node` and then succeed on [`GOOD`].
+    pub fn testify(&mut self, namespace: &str, node: &str, count: usize) {
+        for _ in 0..count {
+            let app = format!("{namespace}/witness-{}", self.serial);
+            self.run(&app, node, 1);
+            self.run(&app, GOOD, 0);
+        }
+    }
+
+    pub fn node_of(&self, pod: &Text) -> Option<&str> {
+        self.pods[pod].node.as_deref()
+    }
+
+    /// Whether a pod of `app` that would much like [`BAD`] gets it.
+    pub fn offers_bad(&mut self, app: &str) -> bool {
+        let term =
+            json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [BAD]}]});
+        let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution":
+            [{"weight": 100, "preference": term}]});
+        self.gets_bad(member(app).spec(json!({"affinity": {"nodeAffinity": preferred}})))
+    }
+
+    /// Whether a pod of `app` that can go only to [`BAD`] gets it at once.
+    pub fn allows_bad(&mut self, app: &str) -> bool {
+        self.gets_bad(member(app).node_selector(HOSTNAME, BAD))
+    }
+
+    fn gets_bad(&mut self, pod: PodBuilder) -> bool {
+        let pod = self.add(pod);
+        let got = self.node_of(&pod) == Some(BAD);
+        self.remove(&pod);
+        got
+    }
+
+    pub fn is_labelled(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.labels.has(keys::EXCLUDED, "true"))
+    }
+
+    pub fn stored(&self, node: &str) -> Vec<Exclusion> {
+        let json = self.nodes[node].annotations.get(EXCLUSIONS);
+        json.map_or(Vec::new(), |json| serde_json::from_str::<Stored>(json).unwrap().exclusions)
+    }
+
+    /// The scopes that are stored on the node and have not run out.
+    pub fn scopes(&self, node: &str) -> Vec<String> {
+        let in_force = self.stored(node).into_iter().filter(|it| self.now < it.until);
+        in_force.map(|exclusion| exclusion.scope.to_string()).collect()
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.engine.plugin::<Health>().unwrap().counters()
+    }
+
+    pub fn wait(&mut self, span: Duration) {
+        let end = self.now + span;
+        while self.step_towards(end) {}
+    }
+
+    /// Moves on to the engine's next deadline, or to `end`. Returns false at `end`.
+    pub fn step_towards(&mut self, end: Time) -> bool {
+        let due = self.engine.next_deadline().filter(|due| *due <= end);
+        self.now = due.unwrap_or(end).max(self.now);
+        if due.is_some() {
+            self.settle();
+        }
+        due.is_some()
+    }
+
+    fn send(&mut self, event: Event) {
+        self.engine.handle(self.now, event);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        loop {
+            self.engine.run(self.now);
+            let actions = self.engine.take_actions();
+            if actions.is_empty() {
+                return;
+            }
+            actions.into_iter().for_each(|action| self.carry_out(action));
+        }
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Bind(binding) => {
+                self.bound.push(binding.pod.uid.clone());
+                self.put_pod(&binding.pod.uid, |pod| {
+                    pod.node = Some(binding.node);
+                    pod.membership.as_mut().unwrap().record = Some(binding.record);
+                });
+            }
+            Action::SetUnscheduled(pod, why) => {
+                self.put_pod(&pod.uid, |pod| pod.status.unscheduled = Some(Box::new(why)));
+            }
+            Action::CreatePlaceholder(placeholder) => {
+                drop(self.create(placeholder_pod(*placeholder)))
+            }
+            Action::DeletePlaceholder(pod) => {
+                self.pods.remove(&pod.uid);
+                self.engine.handle(self.now, Event::Gone(Kind::Pod, pod.uid));
+            }
+            Action::PatchNode(patch) => self.patch_node(patch),
+            Action::Notify(notice) => self.notices.push(notice),
+            other => panic!("unexpected {other:?}"),
+        }
+    }
+
+    fn create(&mut self, mut pod: Pod) -> Text {
+        self.serial += 1;
+        let uid = Text::from(format!("pod-{}", self.serial));
+        Arc::make_mut(&mut pod.occupant).uid = uid.clone();
+        pod.created = self.now;
+        self.pods.insert(uid.clone(), pod);
+        self.put_pod(&uid, |_| {});
+        uid
+    }
+
+    fn put_pod(&mut self, uid: &Text, edit: impl FnOnce(&mut Pod)) {
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        edit(pod);
+        self.serial += 1;
+        pod.version = self.serial;
+        self.engine.handle(self.now, Event::Changed(Object::Pod(pod.clone())));
+    }
+
+    fn patch_node(&mut self, patch: NodePatch) {
+        self.node_patches += 1;
+        let node = self.nodes.get(&patch.node).filter(|_| !self.drops_node_patches);
+        let Some(mut node) = node.cloned() else { return };
+        node.labels = merged(&node.labels, &patch.labels);
+        node.annotations = merged(&node.annotations, &patch.annotations);
+        let replaced = patch.remove_taint.or(patch.add_taint.as_ref().map(|it| it.key.clone()));
+        node.taints.retain(|taint| Some(&taint.key) != replaced.as_ref());
+        node.taints.extend(patch.add_taint);
+        self.put_node(node);
+    }
+
+    fn put_node(&mut self, node: Node) {
+        self.labelled -= usize::from(self.is_labelled(&node.name));
+        self.nodes.insert(node.name.clone(), node.clone());
+        self.labelled += usize::from(self.is_labelled(&node.name));
+        self.engine.handle(self.now, Event::Changed(Object::Node(node)));
+    }
+}
+
+pub fn merged(entries: &Labels, changes: &[(Text, Option<Text>)]) -> Labels {
+    let kept = entries.filtered(|key| changes.iter().all(|(changed, _)| changed != key));
+    let kept = kept.iter().map(|(key, value)| (key.clone(), value.clone()));
+    let set = changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+    kept.chain(set).collect()
+}
+
+fn namespace(name: &Text) -> Object {
+    Object::Namespace(Namespace { name: name.clone(), ..Namespace::default() })
+}
+
+fn placeholder_pod(placeholder: Placeholder) -> Pod {
+    let membership = Membership {
+        app_id: placeholder.app.id,
+        task_group: Some(placeholder.task_group),
+        placeholder: true,
+        record: Some(placeholder.record),
+        ..Membership::default()
+    };
+    Pod {
+        name: placeholder.name,
+        occupant: Arc::new(Occupant::clone(&placeholder.member)),
+        node: placeholder.node,
+        membership: Some(Box::new(membership)),
+        ..Pod::default()
+    }
+}
