@@ -1,6 +1,9 @@
 //! The `muster` command line. Each command has a file with its `Args` and its `run`.
 
 mod cleanup;
+mod exclusion;
+mod janitor;
+mod nodes;
 mod sandbox;
 mod scheduler;
 mod validate;
@@ -43,6 +46,10 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Check a queues.yaml, or a ConfigMap that holds one.
     Validate(validate::Args),
+    /// Show the nodes, or exclude or readmit one.
+    Nodes(nodes::Args),
+    /// Delete the blocks of ended Spark applications. Runs beside the block service.
+    Janitor(janitor::Args),
     /// Remove placeholders and marks on nodes, once the scheduler has been uninstalled.
     Cleanup(cleanup::Args),
 }
@@ -76,6 +83,8 @@ pub fn main() -> ExitCode {
         Command::Webhook(args) => webhook::run(args),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Validate(args) => validate::run(args),
+        Command::Nodes(args) => nodes::run(args),
+        Command::Janitor(args) => janitor::run(args),
         Command::Cleanup(args) => cleanup::run(args),
     })
 }
