@@ -130,7 +130,8 @@ fn unmarking(node: &Node) -> Option<Value> {
     annotations.extend(released.iter().map(|(key, _)| removal(key)));
 
     let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-    let (removed, kept): (Vec<_>, Vec<_>) = taints.partition(|it| [keys::SWAP_FENCE, health::TAINT].contains(&it.key.as_str()));
+    let (removed, kept): (Vec<_>, Vec<_>) =
+        taints.partition(|it| [keys::SWAP_FENCE, health::TAINT].contains(&it.key.as_str()));
     let is_marked = !(labels.is_empty() && annotations.is_empty() && removed.is_empty());
     is_marked.then(|| {
         let version = node.resource_version();

@@ -12,6 +12,7 @@
 //! ```
 
 mod apps;
+mod audit;
 mod binding;
 pub mod block_service;
 mod configuration;
@@ -34,6 +35,7 @@ mod waiting;
 
 use std::sync::Arc;
 
+pub use audit::Discrepancy;
 pub use protocol::*;
 pub use queues::Scarce;
 pub use waiting::{NodeWait, QuotaWait, Wait};

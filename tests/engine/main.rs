@@ -2,5 +2,12 @@
 
 mod exclusion;
 mod explain;
+mod faults;
+mod gangs;
 mod placement;
+mod preemption;
+mod queues;
+mod recovery;
 mod spark;
+mod waiting;
+pub mod world;

@@ -27,7 +27,8 @@ fn for_an_executor(node: Option<&str>) -> Placeholder {
             ]}},
         },
     }));
-    let forged = [(keys::RECORD, "{}"), (keys::APP_ID, "other"), (keys::USER_INFO, r#"{"user":"root"}"#)];
+    let forged =
+        [(keys::RECORD, "{}"), (keys::APP_ID, "other"), (keys::USER_INFO, r#"{"user":"root"}"#)];
     Placeholder {
         name: "slot".into(),
         app: AppKey { namespace: "team".into(), id: "an id that no label could hold".into() },

@@ -27,6 +27,12 @@ pub struct Reclaim {
     incoming: Resources,
 }
 
+impl Reclaim {
+    pub fn seats(&self) -> &[SeatId] {
+        &self.seats
+    }
+}
+
 impl Engine {
     pub(super) fn reclaim(
         &mut self,

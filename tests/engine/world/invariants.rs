@@ -1,0 +1,65 @@
+//! What must hold at every write, judged from the API server's objects alone.
+
+use muster::engine::Binding;
+use muster::model::{GangRequest, GangSize, Uid};
+
+use super::World;
+use super::store::ancestry;
+
+impl World {
+    /// No node and no queue is taken past its limit by one of Muster's pods.
+    pub(super) fn check_placement(&self, uid: &Uid) {
+        let stored = &self.pods[uid];
+        let Some(leaf) = stored.queue() else { return };
+        let (name, requests) = (&stored.pod.name, &stored.pod.occupant.shape.requests);
+        if let Some(node) = stored.pod.node.as_ref().and_then(|node| self.nodes.get(node)) {
+            let used = &self.node_usage[&node.name];
+            let fits = requests
+                .iter()
+                .all(|(resource, _)| used.get(&resource) <= node.allocatable.get(&resource));
+            assert!(fits, "{name} takes node {} to {used}, of {}", node.name, node.allocatable);
+        }
+        for queue in ancestry(leaf) {
+            let (max, used) = (
+                &self.config.queues.spec(queue, queue == leaf, None).unwrap().max,
+                &self.queue_usage[queue],
+            );
+            let fits = max
+                .iter()
+                .all(|(resource, max)| requests.get(resource) == 0 || used.get(resource) <= max);
+            assert!(fits, "{name} takes {queue} to {used}, of {max}");
+        }
+    }
+
+    /// The first member of a gang is bound only when each other one exists or has a placeholder.
+    /// That is not so of a gang that has been broken into since, nor of one with no placeholders.
+    pub(super) fn check_gang(&self, binding: &Binding) {
+        let own = self.pods[&binding.pod.uid].pod.membership.as_ref().unwrap();
+        let GangRequest::Gang(size, _) = &own.gang else { return };
+        let needed = match size {
+            GangSize::Groups(spec) => spec.groups.iter().map(|group| group.min_member).sum(),
+            GangSize::Like(count) => *count,
+            GangSize::Auto => return,
+        };
+        if !self.checks_gangs
+            || binding.record.without_placeholders
+            || binding.record.min_member == 0
+        {
+            return;
+        }
+        let of_app = self.pods.values().filter(|stored| {
+            stored.pod.membership.as_ref().is_some_and(|other| other.app_id == own.app_id)
+        });
+        let (placeholders, real): (Vec<_>, Vec<_>) =
+            of_app.partition(|stored| stored.pod.is_placeholder());
+        if real.iter().all(|stored| stored.bound_at.is_none()) {
+            let present =
+                real.len() + placeholders.iter().filter(|stored| stored.takes_room()).count();
+            assert!(
+                present >= needed as usize,
+                "{} is bound with {present} of {needed} members",
+                binding.pod
+            );
+        }
+    }
+}
