@@ -1,31 +1,137 @@
 //! Sizing a gang whose pods do not state its size.
 
-use kube::Client;
+use std::time::Duration;
 
-use super::transport::pod_path;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod as FullPod};
+use kube::{Api, Client};
+use tokio::sync::Semaphore;
+
 use crate::engine::Inference;
-use crate::model::{GangSpec, Pod, PodRef, Text, wire};
+use crate::model::{GangSpec, Pod, PodRef, SparkRole, Text, wire};
+use crate::spark::{SparkError, submitted_gang};
 use crate::webhook::{SizingError, owner_gang_size};
 
-/// The pod's gang, or why it has none. The caller sets the time limit.
-pub(super) async fn infer(client: &Client, pod: &PodRef) -> Result<Inference, Text> {
-    loop {
-        match from_owner(client, pod).await {
-            Ok(gang) => return Ok(Inference { gang, ..Inference::default() }),
-            Err(error) if error.is_permanent() => return Err(error.to_string().into()),
-            Err(error) => tracing::warn!("cannot size the gang of {pod} yet: {error}"),
+/// The volumes of a Spark driver, and the keys of their ConfigMaps.
+const PROPERTIES: (&str, &str) = ("spark-conf-volume-driver", "spark.properties");
+const EXECUTOR_TEMPLATE: (&str, &str) = ("pod-template-volume", "podspec-configmap-key");
+
+/// `spark-submit` creates the ConfigMaps about a quarter of a second after the driver.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Bounds the requests in flight. A pause holds no place, so a driver whose ConfigMap never comes
+/// delays no other.
+static READS: Semaphore = Semaphore::const_new(16);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("the pod has gone")]
+    PodGone,
+    #[error("the driver mounts no {}, as one from spark-submit in cluster mode does", PROPERTIES.1)]
+    NotSubmitted,
+    #[error("the ConfigMap {0:?} does not exist")]
+    NoConfigMap(String),
+    #[error("the ConfigMap {0:?} has no key {1:?}")]
+    NoKey(String, &'static str),
+    #[error(transparent)]
+    Spark(#[from] SparkError),
+    #[error(transparent)]
+    Owner(#[from] SizingError),
+    #[error("cannot read the pod: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+}
+
+impl Error {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Owner(error) => !error.is_permanent(),
+            Self::Api(kube::Error::Api(status)) => status.code != 403,
+            Self::Api(_) => true,
+            _ => false,
         }
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     }
 }
 
-async fn from_owner(client: &Client, pod: &PodRef) -> Result<GangSpec, SizingError> {
-    let request = http::Request::get(pod_path(pod, "")).body(Vec::new());
-    let found: wire::Pod = client.request(request.map_err(kube::Error::HttpError)?).await?;
-    let owner = found.metadata.controller().ok_or(SizingError::Unsizable)?;
-    let size = owner_gang_size(client, &pod.namespace, owner).await?;
-    let scheduler_name = found.spec.scheduler_name.clone();
-    let Pod { occupant, membership, .. } = Pod::new(found, &[scheduler_name]);
-    let group = membership.and_then(|membership| membership.task_group);
-    Ok(GangSpec::like(&occupant, group.as_ref(), size))
+/// The pod's gang, or why it has none. The caller sets the time limit.
+pub(super) async fn infer(client: &Client, pod: &PodRef) -> Result<Inference, Text> {
+    size(client, pod).await.map_err(|error| error.to_string().into())
+}
+
+async fn size(client: &Client, reference: &PodRef) -> Result<Inference, Error> {
+    let Subject { pod, properties, executor_template } =
+        persevere(reference, || Subject::read(client, reference)).await?;
+    let membership = pod.membership.unwrap_or_default();
+    if membership.spark_role != Some(SparkRole::Driver) {
+        let owner = membership.controller.as_ref().ok_or(SizingError::Unsizable)?;
+        let count = || async { Ok(owner_gang_size(client, &reference.namespace, owner).await?) };
+        let count = persevere(reference, count).await?;
+        let gang = GangSpec::like(&pod.occupant, membership.task_group.as_ref(), count);
+        return Ok(Inference { gang, ..Inference::default() });
+    }
+
+    let maps = Api::namespaced(client.clone(), &reference.namespace);
+    let name = properties.ok_or(Error::NotSubmitted)?;
+    let properties = persevere(reference, || read_key(&maps, &name, PROPERTIES.1)).await?;
+    let template = match &executor_template {
+        Some(name) => {
+            Some(persevere(reference, || read_key(&maps, name, EXECUTOR_TEMPLATE.1)).await?)
+        }
+        None => None,
+    };
+    Ok(submitted_gang(&pod.occupant, &properties, template.as_deref())?)
+}
+
+/// A pod, with the names of the ConfigMaps that a Spark driver has.
+struct Subject {
+    pod: Pod,
+    properties: Option<String>,
+    executor_template: Option<String>,
+}
+
+impl Subject {
+    async fn read(client: &Client, reference: &PodRef) -> Result<Self, Error> {
+        let pods = Api::<FullPod>::namespaced(client.clone(), &reference.namespace);
+        let found = pods.get_opt(&reference.name).await?;
+        let found = found.filter(|pod| pod.metadata.uid.as_deref() == Some(&reference.uid));
+        let found = found.ok_or(Error::PodGone)?;
+        let config_map = |name: &str| {
+            let mut volumes = found.spec.as_ref()?.volumes.iter().flatten();
+            Some(volumes.find(|volume| volume.name == name)?.config_map.as_ref()?.name.clone())
+        };
+        let compact: wire::Pod = serde_json::from_value(serde_json::to_value(&found)?)?;
+        let scheduler_name = compact.spec.scheduler_name.clone();
+        Ok(Self {
+            pod: Pod::new(compact, &[scheduler_name]),
+            properties: config_map(PROPERTIES.0),
+            executor_template: config_map(EXECUTOR_TEMPLATE.0),
+        })
+    }
+}
+
+async fn read_key(maps: &Api<ConfigMap>, name: &str, key: &'static str) -> Result<String, Error> {
+    let map = maps.get_opt(name).await?.ok_or_else(|| Error::NoConfigMap(name.into()))?;
+    map.data.and_then(|mut data| data.remove(key)).ok_or_else(|| Error::NoKey(name.into(), key))
+}
+
+/// Repeats a read, ever less often, for as long as its error may pass.
+async fn persevere<T, F>(pod: &PodRef, read: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let place = READS.acquire().await;
+        match read().await {
+            Err(Error::NoConfigMap(_)) => {}
+            Err(error) if error.may_pass() => {
+                tracing::warn!("cannot size the gang of {pod} yet: {error}");
+            }
+            settled => return settled,
+        }
+        drop(place);
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
 }
