@@ -97,6 +97,13 @@ pub(super) struct Status {
     pub retry_after: Option<Duration>,
 }
 
+impl Status {
+    /// Whether it comes from authorisation, as opposed to a quota or an admission policy.
+    pub fn is_denial(&self) -> bool {
+        self.code == 403 && self.message.contains("\" cannot ")
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Failure {
     #[error("{} (status {})", .0.message, .0.code)]

@@ -16,6 +16,9 @@ use crate::cluster::metrics::METRICS;
 use crate::cluster::transport::{Backoff, Call, Failure, Status, Transport};
 use crate::engine::Refusal;
 
+/// With the pauses between them, about 10 s.
+const MAX_DENIALS: u32 = 8;
+
 /// What all writes go through.
 pub(super) struct Outlet {
     pub transport: Transport,
@@ -162,7 +165,9 @@ impl Write {
     }
 
     pub(super) async fn pause_unless_refused(&mut self, failure: &Failure) -> Result<(), Refusal> {
-        if let Some(status) = failure.refusal() {
+        // An API server that has just started denies everything until it has read the roles.
+        let may_pass = |status: &Status| status.is_denial() && self.retries() < MAX_DENIALS;
+        if let Some(status) = failure.refusal().filter(|status| !may_pass(status)) {
             return Err(status.into());
         }
         self.pause(failure).await;

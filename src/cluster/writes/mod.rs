@@ -34,6 +34,7 @@ use super::metrics::METRICS;
 use super::tasks::Tasks;
 use super::transport::{Call, Transport};
 use super::{inference, storage};
+use crate::config::GangSettings;
 use crate::engine::{Action, Event, Kind, NodePatch, Object, Placeholder, Refusal};
 use crate::model::{PodRef, Text};
 
@@ -41,12 +42,11 @@ const BIND_WIDTH: usize = 64;
 const CREATE_WIDTH: usize = 96;
 /// For deletions and patches, which a swap waits on and so must not queue behind binds.
 const OTHER_WIDTH: usize = 32;
-const INFERENCE_WIDTH: usize = 16;
+
 /// The engine decides no more while this many binds are unsent, so an urgent pod waits behind few.
 const BIND_BACKLOG: usize = 512;
 /// Conditions and events hold back while this many other writes are pending.
 const URGENT_BACKLOG: usize = 8;
-const INFERENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Queues {
@@ -70,7 +70,7 @@ pub(super) struct Writer {
     bind_lane: Lane,
     create_lane: Lane,
     other_lane: Lane,
-    inference_lane: Lane,
+    inference_timeout: Mutex<Duration>,
     binds: Arc<Backlog>,
     urgent: Arc<Backlog>,
     new_condition: Notify,
@@ -86,15 +86,16 @@ impl Writer {
         clock: Clock,
     ) -> Result<Arc<Self>, kube::Error> {
         let in_doubt = TaskTracker::new();
-        let outlet = || {
+        let outlet = |in_doubt| {
             let transport = Transport::multiplexed(cluster, Some(fence))?;
-            let (fence, in_doubt) = (fence.clone(), in_doubt.clone());
+            let fence = fence.clone();
             Ok::<_, kube::Error>(Arc::new(Outlet { transport, fence, in_doubt }))
         };
         let writer = Arc::new(Self {
-            outlet: outlet()?,
-            create_outlet: outlet()?,
-            background_outlet: outlet()?,
+            outlet: outlet(in_doubt.clone())?,
+            create_outlet: outlet(in_doubt)?,
+            // These take no room, so a hand-over need not wait for them.
+            background_outlet: outlet(TaskTracker::new())?,
             reader: cluster.clone().try_into()?,
             inbox,
             tasks,
@@ -103,7 +104,7 @@ impl Writer {
             bind_lane: lane(BIND_WIDTH),
             create_lane: lane(CREATE_WIDTH),
             other_lane: lane(OTHER_WIDTH),
-            inference_lane: lane(INFERENCE_WIDTH),
+            inference_timeout: Mutex::new(GangSettings::default().inference_timeout),
             binds: Backlog::new(BIND_BACKLOG),
             urgent: Backlog::new(URGENT_BACKLOG),
             new_condition: Notify::new(),
@@ -163,6 +164,9 @@ impl Writer {
                     creation.seen.cancel();
                 }
             }
+            Event::Configured(config) => {
+                *lock(&self.inference_timeout) = config.settings.gangs.inference_timeout;
+            }
             Event::Gone(Kind::Pod, uid) => self.queues().conditions.forget(uid),
             _ => {}
         }
@@ -203,7 +207,7 @@ impl Writer {
     }
 
     fn queues(&self) -> MutexGuard<'_, Queues> {
-        self.queues.lock().expect("a panic ends the process")
+        lock(&self.queues)
     }
 
     fn urgent_write(&self, kind: &'static str) -> Write {
@@ -307,12 +311,13 @@ impl Writer {
     }
 
     async fn infer(self: Arc<Self>, pod: PodRef) {
-        let answer = async {
-            let _place = enter(&self.inference_lane).await;
-            Box::pin(inference::infer(&self.reader, &pod)).await
-        };
-        let answer = tokio::time::timeout(INFERENCE_TIMEOUT, answer).await;
-        let answer = answer.unwrap_or_else(|_| Err("the API server did not answer in time".into()));
+        let limit = *lock(&self.inference_timeout);
+        let answer = tokio::time::timeout(limit, inference::infer(&self.reader, &pod)).await;
+        let answer = answer.unwrap_or(Err("what it is sized from did not appear in time".into()));
         self.tell(Event::Inferred(pod.uid, answer)).await;
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
 }

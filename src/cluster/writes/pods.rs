@@ -61,7 +61,7 @@ async fn node_of(write: &mut Write, pod: &PodRef) -> Option<Text> {
             Ok(found) => {
                 return found.filter(|it| it.metadata.uid == pod.uid).map(|it| it.spec.node);
             }
-            // An API server that has just started refuses everyone until it has read the roles.
+            // Without an answer the room cannot be given to anyone else.
             Err(Refusal { status: code, message }) => {
                 write.pause(&Failure::Status(Status { code, message, ..Status::default() })).await;
             }
