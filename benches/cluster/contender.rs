@@ -93,22 +93,28 @@ impl Contender<'_> {
         }
     }
 
-    pub async fn install(&self, plane: &ControlPlane, workload: &Workload) -> Result<()> {
+    /// Muster always gets its manifest. With `policies`, so does any other contender.
+    pub async fn install(
+        &self,
+        plane: &ControlPlane,
+        workload: &Workload,
+        policies: bool,
+    ) -> Result<()> {
         let queues = [("queues.yaml", workload.queues.as_str())];
-        match self {
-            Self::Builtin(Builtin::Muster) => Muster::install(plane, None, &queues).await,
-            Self::Peer { peer: Peer { config_map: Some(name), settings, .. }, .. } => {
-                let settings = settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-                let config_map = json!({
-                    "apiVersion": "v1",
-                    "kind": "ConfigMap",
-                    "metadata": {"name": name, "namespace": "default"},
-                    "data": settings.chain(queues).collect::<Value>(),
-                });
-                objects::create(&plane.client(), &config_map).await.map(drop)
-            }
-            _ => Ok(()),
+        if policies || matches!(self, Self::Builtin(Builtin::Muster)) {
+            Muster::install(plane, None, &queues).await?;
         }
+        if let Self::Peer { peer: Peer { config_map: Some(name), settings, .. }, .. } = self {
+            let settings = settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            let config_map = json!({
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": name, "namespace": "default"},
+                "data": settings.chain(queues).collect::<Value>(),
+            });
+            objects::post(&plane.client(), &config_map).await?;
+        }
+        Ok(())
     }
 
     pub async fn start(

@@ -34,6 +34,9 @@ struct Args {
     schedulers: Vec<Builtin>,
     #[command(flatten)]
     peer: Peer,
+    /// Install Muster's admission policies for every contender, not only for Muster.
+    #[arg(long)]
+    policies_for_all: bool,
     /// Give up on a run after this long with no pod bound or ended.
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
     stall: Duration,
@@ -67,7 +70,7 @@ async fn compare(shape: Shape, args: &Args) -> Result<()> {
     // Taking turns spreads any drift in the machine's speed over all contenders.
     for run in 1..=args.runs {
         for (contender, results) in contenders.iter().zip(&mut results) {
-            let figures = trials.run(contender).await?;
+            let figures = trials.run(contender, args.policies_for_all).await?;
             eprintln!("{shape}, run {run}, {}: {}", contender.name(), report::line(&figures));
             results.push(figures);
         }

@@ -47,7 +47,7 @@ impl Trials {
         self.prepared.values().next().map(describe).unwrap_or_default()
     }
 
-    pub async fn run(&mut self, contender: &Contender<'_>) -> Result<Vec<Figure>> {
+    pub async fn run(&mut self, contender: &Contender<'_>, policies: bool) -> Result<Vec<Figure>> {
         let name = contender.scheduler_name();
         if !self.prepared.contains_key(name) {
             let began = Instant::now();
@@ -59,7 +59,7 @@ impl Trials {
         let (workload, snapshot) = &self.prepared[name];
         let options = Options { snapshot: Some(snapshot.clone()), ..Options::default() };
         let mut plane = ControlPlane::start(&options).await?;
-        contender.install(&plane, workload).await?;
+        contender.install(&plane, workload, policies).await?;
         let writes = WriteMeter::new(&plane)?;
         let journal = Arc::new(Journal::start(plane.client()).await);
         let kubelets = workload.kubelets.then(|| Kubelets::start(writes.client.clone()));

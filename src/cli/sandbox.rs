@@ -43,10 +43,13 @@ async fn serve(args: &Args) -> Outcome {
 
     let client = plane.client();
     if args.demo {
-        return Ok(tokio::select! {
+        let shown = tokio::select! {
             shown = demo::show(client, &kubelets) => shown,
-            died = first_death(&mut plane, &mut muster) => died,
-        }?);
+            died = first_death(&mut plane, &mut muster) => return Ok(died?),
+        };
+        // The log is about to go with the sandbox.
+        let log = muster.scheduler.process.log_tail();
+        return shown.map_err(|error| format!("{error}\nThe scheduler's log ends:\n{log}").into());
     }
     let _default_scheduler = plane.start_kube_scheduler().await?;
     greet(&plane, &muster, args.nodes).await?;

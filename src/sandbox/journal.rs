@@ -16,6 +16,8 @@ pub enum Step {
     Created,
     Bound,
     Running,
+    /// A container has ended, which may show before the pod's phase does.
+    Exited,
     Succeeded,
     Failed,
     Gone,
@@ -86,7 +88,12 @@ fn record(entries: &mut Vec<Entry>, change: Change<SeenPod>) {
             Phase::Failed => Some(Step::Failed),
             Phase::Pending | Phase::Unknown => None,
         };
-        [Some(Step::Created), pod.node().map(|_| Step::Bound), phase]
+        [
+            Some(Step::Created),
+            pod.node().map(|_| Step::Bound),
+            pod.exit_code().map(|_| Step::Exited),
+            phase,
+        ]
     };
     let earlier = before.as_deref().map(reached).unwrap_or_default();
     let steps = reached(&pod).into_iter().filter(|step| !earlier.contains(step)).flatten();

@@ -100,17 +100,18 @@ impl Stage {
     fn narrate(&mut self) {
         for Entry { at, step, pod } in self.journal.entries(self.told) {
             self.told += 1;
-            let node = pod.node().unwrap_or("no node");
+            let (node, code) = (pod.node().unwrap_or_default(), pod.exit_code().unwrap_or(0));
             let is_executor = pod.label(keys::SPARK_ROLE) == Some("executor");
             let (who, what) = match (pod.is_placeholder(), step) {
                 (true, Step::Bound) => ("(placeholder)", format!("keeps room on {node}")),
-                (true, Step::Gone) => ("(placeholder)", format!("gives up its room on {node}")),
+                (true, Step::Gone) if !node.is_empty() => {
+                    ("(placeholder)", format!("gives up its room on {node}"))
+                }
                 (false, Step::Created) if !is_executor => (pod.name(), "is submitted".into()),
                 (false, Step::Bound) => (pod.name(), format!("is bound to {node}")),
                 (false, Step::Succeeded) if !is_executor => (pod.name(), "succeeds".into()),
-                (false, Step::Failed) => {
-                    let code = pod.exit_code().map(|code| format!(" with exit code {code}"));
-                    (pod.name(), format!("fails on {node}{}", code.unwrap_or_default()))
+                (false, Step::Exited) if code != 0 => {
+                    (pod.name(), format!("fails on {node} with exit code {code}"))
                 }
                 _ => continue,
             };
