@@ -1,1 +1,175 @@
-fn main() {}
+//! The engine alone, on one core: `cargo bench --bench engine [-- SHAPE...]`.
+//!
+//! The time covers taking each pod in, deciding, and seeing it bound. Decoding JSON is left out.
+
+mod rig;
+
+use std::time::Duration;
+
+use muster::sandbox::build::{HOSTNAME, PodBuilder, ZONE, gang, pod, spark};
+use rig::Rig;
+use serde_json::{Value, json};
+
+/// Fills a rig of this many nodes, and returns how many pods or gangs it timed.
+type Shape = fn(usize) -> (Rig, usize);
+
+const SHAPES: [(&str, Shape); 9] = [
+    ("plain", plain),
+    ("constrained", constrained),
+    ("all-different", all_different),
+    ("job-gangs", job_gangs),
+    ("spark", spark_gangs),
+    ("queues", many_queues),
+    ("churn", churn),
+    ("preemption", preemption),
+    ("gang-of-1000", large_gangs),
+];
+
+fn main() {
+    let chosen: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    println!("| Shape | Nodes | Timed | Per second | Each |\n|---|--:|--:|--:|--:|");
+    for (name, shape) in
+        SHAPES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
+        for nodes in [500, 5_000, 50_000] {
+            let run = |_| {
+                let (rig, count) = shape(nodes);
+                (rig.spent, count)
+            };
+            let mut runs: Vec<_> = (0..if nodes > 5_000 { 1 } else { 3 }).map(run).collect();
+            runs.sort();
+            let (spent, count) = runs[runs.len() / 2];
+            let each = spent / count as u32;
+            println!(
+                "| {name} | {nodes} | {count} | {:.0} | {each:.1?} |",
+                count as f64 / spent.as_secs_f64()
+            );
+        }
+    }
+}
+
+fn drain(mut rig: Rig, pods: impl Iterator<Item = PodBuilder>) -> (Rig, usize) {
+    let count = rig.create(pods);
+    rig.settle();
+    assert_eq!(rig.bound.len(), count);
+    (rig, count)
+}
+
+fn numbered(name: &str, index: usize) -> PodBuilder {
+    pod(&format!("{name}-{index}")).memory("1Gi")
+}
+
+fn plain(nodes: usize) -> (Rig, usize) {
+    drain(Rig::new(nodes, None), (0..4 * nodes).map(|index| numbered("p", index)))
+}
+
+/// Hostname anti-affinity and zone spread, 50 pods an application.
+fn constrained(nodes: usize) -> (Rig, usize) {
+    let member = |index: usize| {
+        let app = format!("app-{}", index / 50);
+        let selector = json!({"matchLabels": {"applicationId": app}});
+        let apart = json!([{"labelSelector": selector, "topologyKey": HOSTNAME}]);
+        numbered("p", index).app(&app).spec(json!({
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}},
+            "topologySpreadConstraints": [
+                {"labelSelector": selector, "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"},
+            ],
+        }))
+    };
+    drain(Rig::new(nodes, None), (0..4 * nodes).map(member))
+}
+
+/// No two pods have the same requests or the same rules.
+fn all_different(nodes: usize) -> (Rig, usize) {
+    let unique = |index: usize| {
+        let avoid = json!({"key": HOSTNAME, "operator": "NotIn", "values": [format!("node-{}", index % nodes)]});
+        let required = json!({"nodeSelectorTerms": [{"matchExpressions": [avoid]}]});
+        numbered("p", index).cpu(&format!("{}m", 100 + index % 900)).memory(&format!("{}Ki", 100_000 + index)).spec(json!({
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
+            "tolerations": [{"key": format!("own-{index}"), "operator": "Exists"}],
+        }))
+    };
+    drain(Rig::new(nodes, None), (0..4 * nodes).map(unique))
+}
+
+fn job_gangs(nodes: usize) -> (Rig, usize) {
+    drain(Rig::new(nodes, None), (0..nodes / 5).flat_map(|index| gang(numbered("job", index), 20)))
+}
+
+/// A driver and nine executors, each of which is swapped for its placeholder.
+fn spark_gangs(nodes: usize) -> (Rig, usize) {
+    let drivers: Vec<_> =
+        (0..nodes * 2 / 5).map(|index| spark(&format!("app-{index}"), 9).driver_pod()).collect();
+    let (mut rig, count) = drain(Rig::new(nodes, None), drivers.iter().cloned());
+    let executors = drivers.into_iter().flat_map(|driver| {
+        let driver = Value::from(driver);
+        let template = driver["metadata"]["annotations"]["sandbox.muster.dev/executor-template"]
+            .as_str()
+            .unwrap();
+        let template = pod("executor").merge(serde_json::from_str(template).unwrap());
+        (0..9).map(move |index| {
+            template.renamed(&format!("{}-{index}", driver["metadata"]["name"].as_str().unwrap()))
+        })
+    });
+    let count = count + rig.create(executors);
+    rig.settle();
+    assert_eq!(rig.bound.len(), count);
+    (rig, count)
+}
+
+fn queue_file(leaves: impl Iterator<Item = String>) -> Option<String> {
+    let leaves = leaves.collect::<Vec<_>>().join(",");
+    Some(format!(
+        "partitions: [{{name: default, queues: [{{name: root, submitacl: '*', queues: [{leaves}]}}]}}]"
+    ))
+}
+
+/// One queue for every five nodes.
+fn many_queues(nodes: usize) -> (Rig, usize) {
+    let leaf = |index| {
+        format!("{{name: q{index}, resources: {{guaranteed: {{vcore: 10}}, max: {{vcore: 99}}}}}}")
+    };
+    let pods = (0..4 * nodes)
+        .map(|index| numbered("p", index).queue(&format!("root.q{}", index % (nodes / 5))));
+    drain(Rig::new(nodes, queue_file((0..nodes / 5).map(leaf))), pods)
+}
+
+/// On a full cluster with as many pods again waiting, one pod ends each millisecond.
+fn churn(nodes: usize) -> (Rig, usize) {
+    let mut rig = Rig::new(nodes, None);
+    rig.create((0..8 * nodes).map(|index| numbered("p", index).cpu("4")));
+    rig.settle();
+    rig.spent = Duration::ZERO;
+    for _ in 0..2 * nodes {
+        rig.end_oldest();
+        rig.settle();
+    }
+    assert_eq!(rig.bound.len(), 4 * nodes);
+    (rig, 2 * nodes)
+}
+
+/// A queue takes back a quarter of a full cluster, one victim a pod.
+fn preemption(nodes: usize) -> (Rig, usize) {
+    let owner = format!("{{name: owner, resources: {{guaranteed: {{vcore: {}}}}}}}", 4 * nodes);
+    let rig = Rig::new(nodes, queue_file([owner, "{name: borrower}".into()].into_iter()));
+    let (mut rig, _) = drain(
+        rig,
+        (0..4 * nodes).map(|index| numbered("b", index).cpu("4").queue("root.borrower")),
+    );
+    rig.spent = Duration::ZERO;
+    rig.create((0..nodes).map(|index| numbered("o", index).cpu("4").queue("root.owner")));
+    rig.settle();
+    assert_eq!((rig.preempted, rig.bound.len()), (nodes, 5 * nodes));
+    (rig, nodes)
+}
+
+/// Counts gangs, not pods.
+fn large_gangs(nodes: usize) -> (Rig, usize) {
+    let gangs = nodes / 250;
+    let (rig, _) = drain(
+        Rig::new(nodes, None),
+        (0..gangs).flat_map(|index| gang(numbered("job", index), 1000)),
+    );
+    (rig, gangs)
+}

@@ -12,7 +12,7 @@ use super::framework::Change;
 use super::gang::{Gang, Group};
 use super::ids::{AccountId, AppId, AskId, PodId, QueueId, SlotId, Table};
 use super::timers::Timer;
-use super::waiting::Trigger;
+use super::waiting::{Cause, Trigger};
 use crate::config::{Order, Rejection, Submission};
 use crate::model::{AppKey, GangRequest, Labels, Pod, Resources, Text, Time, User};
 
@@ -191,7 +191,11 @@ impl Engine {
             return Some(error.to_string());
         }
         let made_by_member = || {
-            let parent = own.controller.as_ref().and_then(|owner| self.pods.find(&owner.uid));
+            let parent = own
+                .controller
+                .as_ref()
+                .filter(|owner| owner.kind == "Pod")
+                .and_then(|owner| self.pods.find(&owner.uid));
             own.user == User::default()
                 && parent.is_some_and(|parent| self.pods[parent].app == Some(id))
         };
@@ -266,11 +270,30 @@ impl Engine {
         }
     }
 
+    pub(super) fn adjust_outgoing(&mut self, id: AppId, adjust: impl Fn(&mut Resources)) {
+        adjust(&mut self.apps[id].outgoing);
+        self.apps[id]
+            .accounts
+            .iter()
+            .for_each(|account| adjust(&mut self.ledger[*account].outgoing));
+    }
+
     /// Makes a change that may open or close the application, and keeps the counts in step.
     pub(super) fn update_app(&mut self, id: AppId, change: impl FnOnce(&mut App)) {
         let app = &mut self.apps[id];
-        let was_open = app.is_open();
+        let (was_open, had_started) = (app.is_open(), app.started.is_some());
         change(app);
+        // Its other pods no longer need a place among the applications, nor wait their turn.
+        if app.asks.len() > 1
+            && ((app.is_open() && !was_open) || (app.started.is_some() && !had_started))
+        {
+            for ask in app.asks.clone() {
+                if matches!(self.line.cause(ask), Some(Cause::Quota { .. })) {
+                    self.make_ready(ask);
+                }
+            }
+        }
+        let app = &self.apps[id];
         if app.is_open() == was_open {
             return;
         }

@@ -190,11 +190,8 @@ impl Engine {
             Action::DeletePlaceholder(pod) => self.placeholder_delete_refused(pod),
             Action::Preempt { pod, .. } => self.preemption_refused(&pod.uid),
             Action::Fail { pod, .. } => self.failure_refused(&pod.uid),
-            Action::PatchNode(_)
-            | Action::SetUnscheduled(..)
-            | Action::Storage(_)
-            | Action::Infer(_)
-            | Action::Notify(_) => {}
+            Action::SetUnscheduled(pod, _) => self.condition_refused(&pod.uid),
+            Action::PatchNode(_) | Action::Storage(_) | Action::Infer(_) | Action::Notify(_) => {}
         }
     }
 

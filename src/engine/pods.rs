@@ -10,7 +10,7 @@ use super::framework::Change;
 use super::ids::{AppId, AskId, PodId, SlotId, Table};
 use super::nodes::{Seat, SeatId, Sitter};
 use super::waiting::Trigger;
-use crate::model::{Membership, Pod, Resources, Shape, Uid};
+use crate::model::{Membership, Pod, Shape, Uid};
 
 #[derive(Debug)]
 pub struct PodEntry {
@@ -212,13 +212,8 @@ impl Engine {
         if std::mem::replace(&mut entry.outgoing, outgoing) == outgoing {
             return;
         }
-        let room = &self.framework.nodes()[seat].room;
-        let adjust = |total: &mut Resources| if outgoing { *total += room } else { *total -= room };
-        adjust(&mut self.apps[app].outgoing);
-        self.apps[app]
-            .accounts
-            .iter()
-            .for_each(|account| adjust(&mut self.ledger[*account].outgoing));
+        let room = self.framework.nodes()[seat].room.clone();
+        self.adjust_outgoing(app, |total| if outgoing { *total += &room } else { *total -= &room });
     }
 
     pub(super) fn unseat(&mut self, id: PodId) {

@@ -49,6 +49,10 @@ impl Timers {
         }
     }
 
+    pub fn bring_forward(&mut self, timer: Timer, at: Time) {
+        self.set(timer, self.by_timer.get(&timer).map_or(at, |pending| at.min(*pending)));
+    }
+
     pub fn is_pending(&self, timer: Timer) -> bool {
         self.by_timer.contains_key(&timer)
     }

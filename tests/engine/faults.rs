@@ -19,9 +19,9 @@ fn seeds(quick: u64) -> std::ops::Range<u64> {
 }
 
 fn for_each_seed(quick: u64, run: fn(u64)) {
-    for seed in seeds(quick) {
-        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "replay with MUSTER_SEED={seed}");
-    }
+    let fails = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
+    let failed: Vec<_> = seeds(quick).filter(fails).take(8).collect();
+    assert!(failed.is_empty(), "replay one of {failed:?} with MUSTER_SEED and MUSTER_TRACE");
 }
 
 /// Every max leaves room for the largest application.
@@ -47,8 +47,7 @@ fn random_queues(random: &mut Rng) -> String {
 
 fn random_cluster(seed: u64) -> (World, Rng) {
     let mut random = Rng::with_seed(seed);
-    let mut world =
-        World::with_settings(&random_queues(&mut random), "exclusion: {enabled: false}");
+    let mut world = World::new(&random_queues(&mut random));
     world.random.seed(seed);
     world.recreates_pods = true;
     world.add_nodes(node("n").cpu(random.choice(["4", "6"]).unwrap()), random.usize(4..7));
@@ -71,8 +70,12 @@ fn submit_at_random(world: &mut World, random: &mut Rng, name: &str, with_wrong_
         .run_for(&span)
         .annotation(script::STOP_TAKES, &format!("{}s", random.u8(..3)));
     let size = random.usize(1..5);
-    match random.u8(..6) {
+    let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
+        {"labelSelector": {"matchLabels": {keys::LEGACY_APP_ID: name}}, "topologyKey": HOSTNAME},
+    ]}}});
+    match random.u8(..7) {
         0 => world.create(member.cpu("4")),
+        6 => world.create_all(gang(member.spec(apart), size)),
         1 => world.create_all(pods(member.app(name), size)),
         2 => world.create_all(gang(member, size)),
         3 => world.create_all(pods(member.app(name).gang(&random.usize(1..5).to_string()), size)),

@@ -5,6 +5,7 @@ mod explain;
 mod faults;
 mod gangs;
 mod placement;
+mod policies;
 mod preemption;
 mod queues;
 mod recovery;

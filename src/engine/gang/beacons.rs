@@ -38,7 +38,7 @@ impl Engine {
             }
             beacons.push(kept.unwrap_or_else(|| {
                 let beacon = self.insert_slot(
-                    Some(app),
+                    app,
                     group,
                     &template_of(&member.occupant),
                     None,

@@ -4,6 +4,7 @@ mod admission;
 mod beacons;
 mod fence;
 mod formation;
+mod growth;
 mod namespace_quota;
 mod placeholders;
 mod slots;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::formation::template_of;
 use super::{Heir, Phase, Role};
-use crate::engine::apps::app_key;
 use crate::engine::ids::{PodId, SlotId};
 use crate::engine::nodes::Sitter;
 use crate::engine::pods::Stage;
@@ -22,19 +21,23 @@ const STUCK_AFTER: Duration = Duration::from_secs(5);
 /// Keeps whatever removes or fails placeholders from driving a tight loop.
 const REPLACE_AFTER: Duration = Duration::from_millis(500);
 
+/// After this many refusals to delete a placeholder, its heir stops waiting for it.
+const MAX_REFUSED_DELETES: u8 = 10;
+
 #[derive(Debug)]
 pub struct Shown {
     pub name: Text,
     /// Set once the watch has shown it.
     pub pod: Option<PodId>,
     pub deleting: bool,
+    refused_deletes: u8,
 }
 
 impl Engine {
     /// Creates or deletes a slot's placeholder, if it is time to.
     pub(crate) fn sync_placeholder(&mut self, id: SlotId) {
         let slot = &self.slots[id];
-        let gang = slot.app.and_then(|app| self.apps[app].gang.as_deref());
+        let gang = self.apps[slot.app].gang.as_deref();
         let wanted = match slot.role {
             Role::Beacon => true,
             Role::Unused | Role::Credit(_) => {
@@ -53,7 +56,8 @@ impl Engine {
                 self.slots
                     .by_name
                     .insert((self.slots[id].member.namespace.clone(), name.clone()), id);
-                self.slots[id].placeholder = Some(Shown { name, pod: None, deleting: false });
+                self.slots[id].placeholder =
+                    Some(Shown { name, pod: None, deleting: false, refused_deletes: 0 });
                 self.create_placeholder(id);
             }
             (Some(_), false) => self.delete_placeholder(id),
@@ -84,13 +88,12 @@ impl Engine {
         self.timers.cancel(Timer::Slot(id));
         self.attach(id, pod);
         let app = self.slots[id].app;
-        if let Some(gang) = app.and_then(|app| self.apps[app].gang.as_mut()) {
+        if let Some(gang) = self.apps[app].gang.as_mut() {
             gang.unshown.remove(&id);
         }
         self.placeholder_changed(id, pod);
-        if let Some(app) = app {
-            self.open_if_reserved(app);
-        }
+        self.open_if_reserved(app);
+        self.end_if_idle(app);
     }
 
     pub(crate) fn placeholder_changed(&mut self, id: SlotId, pod: PodId) {
@@ -119,7 +122,7 @@ impl Engine {
                 if terminating
                     && self.slots[id].placeholder.as_ref().is_some_and(|shown| shown.deleting) =>
             {
-                self.timers.set(Timer::Slot(id), self.now() + STUCK_AFTER);
+                self.timers.bring_forward(Timer::Slot(id), self.now() + STUCK_AFTER);
             }
             Role::Leaving(Heir::Pod(heir)) => self.advance(heir),
             _ => self.sync_placeholder(id),
@@ -130,7 +133,7 @@ impl Engine {
         self.detach(id);
         let app = self.slots[id].app;
         if !matches!(self.slots[id].role, Role::Leaving(_)) {
-            let reserving = app.and_then(|app| self.apps[app].gang.as_mut());
+            let reserving = self.apps[app].gang.as_mut();
             if let Some(gang) =
                 reserving.filter(|gang| gang.phase == Phase::Reserving && !gang.bare)
                 && self.slots[id].seat.is_some()
@@ -144,9 +147,7 @@ impl Engine {
             Heir::Slot(next) => self.sync_placeholder(next),
             Heir::Nobody | Heir::Ask(_) => {}
         }
-        if let Some(app) = app {
-            self.end_if_idle(app);
-        }
+        self.end_if_idle(app);
     }
 
     /// No refusal turns a gang into single pods: it keeps its slots and does without placeholders.
@@ -159,9 +160,9 @@ impl Engine {
         }
         let (role, app) = (self.slots[id].role, self.slots[id].app);
         self.placeholder_gone(id);
-        match (role, app) {
-            (Role::Beacon, _) => self.timers.set(Timer::Slot(id), self.now() + REPEAT_AFTER),
-            (Role::Unused | Role::Credit(_), Some(app)) => {
+        match role {
+            Role::Beacon => self.timers.set(Timer::Slot(id), self.now() + REPEAT_AFTER),
+            Role::Unused | Role::Credit(_) => {
                 self.do_without_placeholders(
                     app,
                     &format!("a placeholder was refused: {}", refusal.message),
@@ -172,7 +173,12 @@ impl Engine {
     }
 
     pub(crate) fn placeholder_delete_refused(&mut self, pod: &PodRef) {
-        if let Some(id) = self.slot_named(&pod.namespace, &pod.name) {
+        let Some(id) = self.slot_named(&pod.namespace, &pod.name) else { return };
+        let Some(shown) = &mut self.slots[id].placeholder else { return };
+        shown.refused_deletes = shown.refused_deletes.saturating_add(1);
+        if shown.refused_deletes < MAX_REFUSED_DELETES {
+            self.timers.set(Timer::Slot(id), self.now() + REPLACE_AFTER);
+        } else {
             self.stop_waiting_for(id);
         }
     }
@@ -183,7 +189,7 @@ impl Engine {
         match &mut slot.placeholder {
             None if slot.role == Role::Unused && slot.seat.is_none() => {
                 self.retire(id, Heir::Nobody);
-                app.into_iter().for_each(|app| self.end_if_idle(app));
+                self.end_if_idle(app);
             }
             None => self.sync_placeholder(id),
             // If it turns up after all, it is a stray.
@@ -194,6 +200,8 @@ impl Engine {
                     self.stop_waiting_for(id);
                 } else if std::mem::take(deleting) {
                     self.delete_placeholder(id);
+                } else if slot.role == Role::Beacon {
+                    self.mark_beacon(id);
                 }
             }
         }
@@ -215,15 +223,14 @@ impl Engine {
     /// A gang that was cut off while it made its placeholders starts again whole, and goes first.
     fn slot_for_stray(&mut self, pod: PodId) -> SlotId {
         self.follow_node_name(pod);
+        // Even with its application gone, it is charged to its queue until it goes.
+        let app = self.app_for(pod);
         let entry = &mut self.pods[pod];
         let (member, seat) = (entry.pod.occupant.clone(), entry.seat.take());
-        let app = app_key(&entry.pod).and_then(|key| self.apps.by_key.get(&key).copied());
         let id = self.insert_slot(app, 0, &member, seat, Role::Leaving(Heir::Nobody));
         if seat.is_some() {
             self.set_charge(id, member.shape.requests.clone());
-            if let Some(Phase::Waiting(ask)) =
-                app.and_then(|app| self.apps[app].gang.as_ref()).map(|gang| gang.phase)
-            {
+            if let Some(Phase::Waiting(ask)) = self.apps[app].gang.as_ref().map(|gang| gang.phase) {
                 self.make_urgent(ask, None);
             }
         }
@@ -250,7 +257,8 @@ impl Engine {
         let PodRef { namespace, name, .. } = self.pods[pod].pod.reference();
         self.pods[pod].stage = Stage::Placeholder(id);
         self.slots.by_name.insert((namespace, name.clone()), id);
-        self.slots[id].placeholder = Some(Shown { name, pod: Some(pod), deleting: false });
+        self.slots[id].placeholder =
+            Some(Shown { name, pod: Some(pod), deleting: false, refused_deletes: 0 });
         if let Some(seat) = self.slots[id].seat {
             self.framework.confirm(seat, Sitter::Slot(id));
         }
@@ -271,7 +279,7 @@ impl Engine {
 
     /// `ph-<application>-<random>`, a valid host name whatever the application is called.
     fn placeholder_name(&mut self, id: SlotId) -> Text {
-        let app = self.slots[id].app.map_or("", |app| &self.apps[app].key.id);
+        let app = &self.apps[self.slots[id].app].key.id;
         let tidy = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
         let app: String = app.chars().take(40).map(tidy).collect();
         smol_str::format_smolstr!("ph-{app}-{:010x}", self.slots.names.u64(..1 << 40))
@@ -280,7 +288,7 @@ impl Engine {
     fn create_placeholder(&mut self, id: SlotId) {
         self.timers.set(Timer::Slot(id), self.now() + REPEAT_AFTER);
         let slot = &self.slots[id];
-        let (Some(app_id), Some(shown)) = (slot.app, &slot.placeholder) else { return };
+        let (app_id, Some(shown)) = (slot.app, &slot.placeholder) else { return };
         let app = &self.apps[app_id];
         // The pod that is likeliest to last, so that they go with the application and no sooner.
         let mut first_few = app.pods.iter().take(8).map(|pod| &self.pods[*pod]);

@@ -17,8 +17,7 @@ use crate::model::{Occupant, Resources, Text};
 
 #[derive(Debug)]
 pub struct Slot {
-    /// `None` for a stray placeholder, which only has to go.
-    pub app: Option<AppId>,
+    pub app: AppId,
     pub group: usize,
     pub member: Arc<Occupant>,
     /// What it takes when whole. A stored placeholder can be larger than its member.
@@ -102,7 +101,7 @@ impl Engine {
         member: &Arc<Occupant>,
         seat: Option<SeatId>,
     ) -> SlotId {
-        let id = self.insert_slot(Some(app), group, member, seat, Role::Beacon);
+        let id = self.insert_slot(app, group, member, seat, Role::Beacon);
         self.set_charge(id, member.shape.requests.clone());
         self.set_role(id, Role::Unused);
         let gang = self.gang_mut(app);
@@ -114,7 +113,7 @@ impl Engine {
 
     pub(super) fn insert_slot(
         &mut self,
-        app: Option<AppId>,
+        app: AppId,
         group: usize,
         member: &Arc<Occupant>,
         seat: Option<SeatId>,
@@ -134,16 +133,19 @@ impl Engine {
         if let Some(seat) = seat {
             self.framework.confirm(seat, Sitter::Slot(id));
         }
-        if let Some(app) = app {
-            self.apps[app].slots.insert(id);
-        }
+        self.apps[app].slots.insert(id);
         id
     }
 
     pub(crate) fn set_role(&mut self, id: SlotId, role: Role) {
         let slot = &mut self.slots[id];
         let was = std::mem::replace(&mut slot.role, role);
-        let Some(app) = slot.app else { return };
+        let app = slot.app;
+        if matches!(role, Role::Leaving(_)) && !matches!(was, Role::Leaving(_)) {
+            let charged = slot.charged.clone();
+            self.adjust_outgoing(app, |total| *total += &charged);
+        }
+        let slot = &self.slots[id];
         if role == Role::Unused && slot.seat.is_none() {
             self.timers.set(
                 Timer::Slot(id),
@@ -217,9 +219,7 @@ impl Engine {
         self.timers.cancel(Timer::Slot(id));
         self.set_charge(id, Resources::default());
         let slot = self.slots.table.remove(id);
-        if let Some(app) = slot.app {
-            self.apps[app].slots.remove(&id);
-        }
+        self.apps[slot.app].slots.remove(&id);
         let freed = slot.seat.map(|seat| self.free_seat(seat));
         match heir {
             Heir::Pod(pod) => self.pods[pod].stage = Stage::Seated { after: None },
@@ -252,14 +252,8 @@ impl Engine {
 
     /// Moves an unused slot whose node no longer takes its member.
     pub(crate) fn revalidate_slot(&mut self, id: SlotId) {
-        let Some(Slot {
-            app: Some(app),
-            seat: Some(seat),
-            role: Role::Unused,
-            placeholder,
-            after,
-            ..
-        }) = self.slots.table.get(id)
+        let Some(Slot { app, seat: Some(seat), role: Role::Unused, placeholder, after, .. }) =
+            self.slots.table.get(id)
         else {
             return;
         };
@@ -271,7 +265,7 @@ impl Engine {
 
     /// Asks for a slot like the group's template, on the credit of this one.
     pub(super) fn relocate(&mut self, id: SlotId) -> Option<AskId> {
-        let (app, group) = (self.slots[id].app?, self.slots[id].group);
+        let (app, group) = (self.slots[id].app, self.slots[id].group);
         (!self.undo_if_reserving(app))
             .then(|| self.new_ask(app, Want::Absent(group), Some(id), true))
     }
@@ -288,9 +282,15 @@ impl Engine {
         self.put_back(Seat { room, occupant, ..old });
     }
 
-    pub(crate) fn set_charge(&mut self, id: SlotId, charge: Resources) {
-        let Some(app) = self.slots[id].app else { return };
+    pub(super) fn set_charge(&mut self, id: SlotId, charge: Resources) {
+        let app = self.slots[id].app;
         let old = std::mem::replace(&mut self.slots[id].charged, charge.clone());
+        if matches!(self.slots[id].role, Role::Leaving(_)) {
+            self.adjust_outgoing(app, |total| {
+                *total += &charge;
+                *total -= &old;
+            });
+        }
         self.charge(app, &charge.beyond(&old));
         self.discharge(app, &old.beyond(&charge));
     }

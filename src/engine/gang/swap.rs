@@ -1,20 +1,16 @@
 //! A member comes for its slot, which may turn out to be of the wrong size or in the wrong place.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::formation::template_of;
-use super::{Heir, Phase, Role};
+use super::{Phase, Role};
 use crate::engine::Engine;
-use crate::engine::framework::Candidate;
 use crate::engine::ids::{AppId, AskId, PodId, SlotId};
 use crate::engine::nodes::{SeatId, Sitter};
-use crate::engine::waiting::{Cause, Member, Wait, Want};
+use crate::engine::waiting::{Member, Want, candidate};
 
 /// How many of a group's other slots are tried before the member looks elsewhere.
 const OTHER_SLOTS_TRIED: usize = 16;
-/// How long an ask waits for a slot that it has taken to go.
-const MAKE_WAY_WITHIN: Duration = Duration::from_secs(10);
 
 impl Engine {
     /// Puts a pod of an admitted gang in line, on the credit of a slot if its group has one.
@@ -140,61 +136,12 @@ impl Engine {
         }
     }
 
-    /// Where started gangs compete to grow, none could if all kept their slots. So the first in
-    /// line takes one from the last that is in its way.
-    pub(crate) fn take_from_younger_gang(&mut self, id: AskId, members: &[Member]) -> bool {
-        let ask = &self.line.asks[id];
-        if !ask.urgent || ask.want == Want::Gang || !self.line.is_head(id) {
-            return false;
-        }
-        let pod = Candidate {
-            occupant: &members[0].occupant,
-            app: &self.apps[ask.app].key,
-            waiting_since: ask.since,
-            now: self.effects.now,
-        };
-        let allowed = self.framework.allowed(&pod);
-        let age = |ask: AskId| {
-            let key = &self.line.asks[ask].key;
-            (key.turn, key.absent, key.arrival)
-        };
-        let in_the_way = |slot: SlotId, app: AppId| match self.line.cause(id) {
-            Some(Cause::Quota { account, .. }) => self.apps[app].accounts.contains(account),
-            Some(Cause::Room { .. }) => {
-                self.node_of_slot(slot).is_some_and(|node| allowed.contains(node))
-            }
-            _ => false,
-        };
-        let growing = self
-            .line
-            .urgent_asks()
-            .filter_map(|other| Some((other, self.line.asks[other].credit?)));
-        let younger = growing.filter(|(other, slot)| {
-            age(*other) > age(id) && in_the_way(*slot, self.line.asks[*other].app)
-        });
-        let Some((other, slot)) = younger.max_by_key(|(other, _)| age(*other)) else {
-            return false;
-        };
-        self.line.asks[other].credit = None;
-        self.revoke(other);
-        self.rest(id, MAKE_WAY_WITHIN, Wait::Growing);
-        self.await_slot(id, slot);
-        self.retire(slot, Heir::Ask(id));
-        true
-    }
-
     fn seat_in(&mut self, slot: SlotId, id: AskId, member: &Member) -> Option<SeatId> {
         let lifted = self.framework.vacate(self.slots[slot].seat?);
         let node = lifted.node;
         let fits = |engine: &mut Self| {
             let ask = &engine.line.asks[id];
-            let app = &engine.apps[ask.app].key;
-            let pod = Candidate {
-                occupant: &member.occupant,
-                app,
-                waiting_since: ask.since,
-                now: engine.effects.now,
-            };
+            let pod = candidate(member, ask, &engine.apps[ask.app], engine.effects.now);
             engine.framework.fits(&pod, node)
         };
         // A slot's own room is never held against its member; room beyond it may be.

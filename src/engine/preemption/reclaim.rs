@@ -81,10 +81,7 @@ impl Engine {
     pub(super) fn evict(&mut self, victim: &Victim, by: Option<AskId>, message: &Text) {
         for sitter in &victim.sitters {
             match *sitter {
-                Sitter::Slot(slot) => {
-                    self.set_charge(slot, Resources::default());
-                    self.retire(slot, by.map_or(Heir::Nobody, Heir::Ask));
-                }
+                Sitter::Slot(slot) => self.retire(slot, by.map_or(Heir::Nobody, Heir::Ask)),
                 Sitter::Pod(pod) => {
                     self.pods[pod].doom = Some(Doom::Preempted { by });
                     self.count_outgoing(pod);

@@ -61,7 +61,8 @@ impl Engine {
         let pod = match sitter {
             Sitter::Pod(pod) => pod,
             Sitter::Slot(slot) => {
-                let app = self.slots[slot].app.filter(|_| self.slots[slot].role == Role::Unused)?;
+                let app =
+                    Some(self.slots[slot].app).filter(|_| self.slots[slot].role == Role::Unused)?;
                 let gang =
                     self.apps[app].gang.as_ref().filter(|gang| gang.phase == Phase::Running)?;
                 let age = Reverse(self.apps[app].turn);

@@ -22,6 +22,13 @@ pub struct AskKey {
     pub ask: AskId,
 }
 
+impl AskKey {
+    /// Who came first, whatever the queue.
+    pub fn age(&self) -> impl Ord + use<> {
+        (self.turn, self.absent, self.arrival)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
     sorted_priority: Reverse<i64>,

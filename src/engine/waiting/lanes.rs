@@ -119,10 +119,10 @@ impl Line {
         self.lanes[*lane].asks.first()
     }
 
-    /// The urgent asks that are parked.
-    pub fn urgent_asks(&self) -> impl Iterator<Item = AskId> {
+    /// The urgent asks that are parked, lane by lane.
+    pub fn urgent_lanes(&self) -> impl Iterator<Item = impl DoubleEndedIterator<Item = AskId>> {
         let lanes = self.lanes.iter().filter(|(_, lane)| lane.key.urgent);
-        lanes.flat_map(|(_, lane)| &lane.asks).map(|key| key.ask)
+        lanes.map(|(_, lane)| lane.asks.iter().map(|key| key.ask))
     }
 
     pub fn has_lanes(&self, trigger: &Trigger) -> bool {

@@ -201,8 +201,7 @@ impl Engine {
             (second_queue, second.key.priority),
         ) {
             Ordering::Equal => {
-                let age = |key: &crate::engine::queues::AskKey| (key.turn, key.absent, key.arrival);
-                first.urgent && (!second.urgent || age(&first.key) < age(&second.key))
+                first.urgent && (!second.urgent || first.key.age() < second.key.age())
             }
             order => order.is_gt(),
         }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::room::candidate;
 use super::{Cause, NodeWait, QuotaWait, Wait, Want};
+use crate::engine::gang::Phase;
 use crate::engine::ids::{AskId, PodId};
 use crate::engine::nodes::Sitter;
+use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
 use crate::engine::{Action, Engine};
 use crate::model::{Time, Unscheduled};
@@ -90,6 +92,27 @@ impl Engine {
             told.standing.0 = None;
         }
         self.make_ready(id);
+    }
+
+    /// The pod is told again after a while.
+    pub(crate) fn condition_refused(&mut self, uid: &str) {
+        let Some(pod) = self.pods.find(uid) else { return };
+        let entry = &mut self.pods[pod];
+        entry.pod.status.unscheduled = None;
+        let gang = entry.app.and_then(|app| self.apps[app].gang.as_ref());
+        let again = self.effects.now + REFRESH;
+        match (entry.stage, gang.map(|gang| gang.phase)) {
+            (Stage::Asking(ask), _) | (Stage::WithGang, Some(Phase::Waiting(ask))) => {
+                if let Some(told) = &mut self.line.asks[ask].told {
+                    told.standing.0 = None;
+                    self.timers.set_unless_pending(Timer::Retry(ask), again);
+                }
+            }
+            (Stage::Placeholder(slot), _) => {
+                self.timers.set_unless_pending(Timer::Slot(slot), again)
+            }
+            _ => {}
+        }
     }
 
     /// For a pod that has no ask of its own.

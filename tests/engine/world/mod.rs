@@ -2,6 +2,7 @@
 //!
 //! It takes the sandbox's builders and `sandbox.muster.dev/` annotations. Every write of the
 //! engine's is checked against the limits of nodes and queues, and against gangs starting in part.
+//! With `MUSTER_TRACE=1`, a failing test prints all that happened.
 
 mod invariants;
 mod kubelets;
@@ -10,7 +11,7 @@ mod store;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use muster::config::Config;
@@ -195,6 +196,7 @@ impl World {
 
     /// The scheduler is killed and another takes over. Each write under way lands or is lost.
     pub fn restart(&mut self) {
+        self.trace(|| "restart".into());
         for (key, due) in std::mem::take(&mut self.agenda) {
             match due {
                 Due::Write(action) if self.random.bool() => self.apply(action),
@@ -254,6 +256,14 @@ impl World {
         let (moment, steps) = &mut self.steps_at;
         *steps = if std::mem::replace(moment, self.now) == self.now { *steps + 1 } else { 0 };
         assert!(*steps < 2000, "the engine is busy for ever at one moment");
+    }
+
+    fn trace(&self, line: impl FnOnce() -> String) {
+        static TRACES: LazyLock<bool> =
+            LazyLock::new(|| std::env::var_os("MUSTER_TRACE").is_some());
+        if *TRACES {
+            println!("{:>8} {}", self.now.0 - START.0, line());
+        }
     }
 
     fn schedule(&mut self, at: Time, due: Due) {

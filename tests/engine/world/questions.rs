@@ -78,7 +78,7 @@ impl World {
         let live: Vec<_> = live
             .map(|stored| (&stored.pod.name, &stored.pod.node, &stored.pod.status.unscheduled))
             .collect();
-        assert!(live.is_empty(), "pods are left: {live:#?}");
+        assert!(live.is_empty(), "pods are left: {live:?}");
         assert!(self.nodes.values().all(|node| !node.fenced), "a fence is left");
         self.engine.audit().unwrap();
         assert!(self.engine.is_at_rest(), "the engine still holds something");

@@ -138,7 +138,10 @@ impl World {
         change(stored);
         stored.pod.version = self.serial;
         stored.ended_at = stored.ended_at.or(stored.pod.status.has_ended().then_some(self.now));
-        let event = Event::Changed(Object::Pod(stored.pod.clone()));
+        let pod = stored.pod.clone();
+        let going = if pod.occupant.terminating { ", terminating" } else { "" };
+        self.trace(|| format!("  {} is {:?} on {:?}{going}", pod.name, pod.status.phase, pod.node));
+        let event = Event::Changed(Object::Pod(pod));
         self.count(uid, |total, requests| *total += requests);
         self.deliver("pods", event);
     }
@@ -187,6 +190,7 @@ impl World {
         self.count(uid, |total, requests| *total -= requests);
         let stored = self.pods.remove(uid).unwrap();
         self.by_name.remove(&stored.pod.name);
+        self.trace(|| format!("  {} is gone", stored.pod.name));
         self.deliver("pods", Event::Gone(Kind::Pod, uid.clone()));
         stored.children.iter().for_each(|child| self.delete_gracefully(child));
         stored.owner.into_iter().for_each(|owner| self.tend_executors(&owner));

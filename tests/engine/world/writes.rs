@@ -13,6 +13,7 @@ use super::{Due, Stored, World};
 impl World {
     pub(super) fn send_actions(&mut self) {
         for action in self.engine.take_actions() {
+            self.trace(|| describe(&action));
             let stream = match action {
                 Action::SetUnscheduled(..) => Some("conditions"),
                 Action::PatchNode(_) => Some("node patches"),
@@ -76,6 +77,7 @@ impl World {
     }
 
     fn refuse(&mut self, action: Action, status: u16) {
+        self.trace(|| format!("  refused: {}", describe(&action)));
         let refusal = Refusal { status, message: "the model says no".into() };
         self.deliver("replies", Event::Refused(action.into(), refusal));
     }
@@ -142,6 +144,18 @@ impl World {
             Ok(Inference { gang, ..Inference::default() })
         });
         self.deliver("replies", Event::Inferred(pod.uid.clone(), inference));
+    }
+}
+
+fn describe(action: &Action) -> String {
+    match action {
+        Action::Bind(binding) => format!("bind {} to {}", binding.pod, binding.node),
+        Action::CreatePlaceholder(it) => {
+            format!("create {} on {:?}: {}", it.name, it.node, it.member.shape.requests)
+        }
+        Action::DeletePlaceholder(pod) => format!("delete {pod}"),
+        Action::SetUnscheduled(pod, it) => format!("tell {pod}: {:?}, {}", it.reason, it.message),
+        other => format!("{other:?}"),
     }
 }
 
