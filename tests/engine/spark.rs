@@ -1,3 +1,4 @@
 //! Spark applications.
 
+mod blocks;
 mod sizes;
