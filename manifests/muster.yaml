@@ -319,8 +319,6 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
-            - name: POD_UID
-              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           ports:
             - {name: metrics, containerPort: 9090}
           livenessProbe:
@@ -863,16 +861,18 @@ spec:
     - expression: variables.changed.size() == 0 || variables.administrator
       messageExpression: "variables.changed.join(', ') + ' cannot change once a pod is submitted to Muster'"
       reason: Forbidden
-    # A pod that states no application id takes its controller's.
+    # A pod that states no application id, or has no submitter on record, takes its controller's.
     - expression: |-
-        object.metadata.?annotations[?'yunikorn.apache.org/app-id'].orValue('') != ''
-        || ['yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector'].exists(key,
-          object.metadata.?labels[?key].orValue('') != '')
+        object.metadata.?annotations[?'yunikorn.apache.org/user.info'].hasValue()
+        && (object.metadata.?annotations[?'yunikorn.apache.org/app-id'].orValue('') != ''
+          || ['yunikorn.apache.org/app-id', 'applicationId', 'spark-app-selector'].exists(key,
+            object.metadata.?labels[?key].orValue('') != ''))
         || object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false)
           || oldObject.metadata.?ownerReferences.orValue([]).exists(old,
-            old.uid == owner.uid && old.name == owner.name && old.?controller.orValue(false)))
+            [old.kind, old.name, old.uid] == [owner.kind, owner.name, owner.uid]
+            && old.?controller.orValue(false)))
         || authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed()
-      message: a new controller would move this pod to another of Muster's applications
+      message: a new controller would give this pod another of Muster's applications or users
       reason: Forbidden
 ---
 # Source: muster/templates/policies.yaml

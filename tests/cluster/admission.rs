@@ -1,4 +1,4 @@
-//! The chart, the webhook and the admission policies. No scheduler runs in these tests.
+//! The chart, the webhook and the admission policies.
 
 mod certificates;
 mod gangs;

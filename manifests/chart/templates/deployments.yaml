@@ -53,8 +53,6 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
-            - name: POD_UID
-              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           {{- end }}
           ports:
             - {name: metrics, containerPort: 9090}

@@ -63,6 +63,58 @@ async fn a_tenant_can_neither_forge_nor_edit_what_muster_trusts() {
     assert_refused(send(&bob, "PATCH", POD, &erase).await, "muster.dev/record cannot change");
 }
 
+const QUEUES: &str = "
+partitions:
+- name: default
+  placementrules: [{name: provided}]
+  queues:
+  - name: root
+    queues:
+    - {name: finance, submitacl: alice}
+    - {name: open, submitacl: '*'}
+";
+
+#[tokio::test]
+async fn a_tenant_cannot_reach_a_queue_that_denies_him() {
+    let cluster = Cluster::start().await;
+    cluster.create(node("n").cpu("64")).await;
+    let mut muster = cluster.start_muster(QUEUES).await;
+    is_in_force(&cluster).await;
+    let alice = cluster.tenant("alice", &[], "default").await;
+    let bob = cluster.tenant("bob", &[], "default").await;
+    let driver = pod("driver").label(keys::SPARK_ROLE, "driver").gang("off").app("etl");
+    let driver = driver.queue("root.finance").spec(json!({"serviceAccountName": "default"}));
+    let driver = create(&alice, driver).await.must();
+    cluster.bound("driver").await;
+    let as_driver = as_pod(&cluster, &driver).await;
+
+    for webhook in ["up", "down"] {
+        let name = |what| format!("{what}-{webhook}");
+        let not_quite_a_pod = merged(driver.clone(), json!({"kind": "Service"}));
+        for attempt in [
+            pod(&name("direct")).queue("root.finance"),
+            pod(&name("same-id")).app("etl"),
+            owned_by(pod(&name("owned")).app("etl"), &not_quite_a_pod),
+        ] {
+            create(&bob, attempt.clone()).await.must();
+            cluster.waits(attempt.name(), "Rejected").await;
+        }
+        let owners =
+            Value::from(owned_by(pod("any"), &driver))["metadata"]["ownerReferences"].take();
+        let adopt = json!({"metadata": {"ownerReferences": owners}});
+        let adopted = send(&bob, "PATCH", &POD.replace("mine", &name("same-id")), &adopt).await;
+        assert_eq!(adopted.is_ok(), webhook == "up", "only a pod in Bob's own name may be adopted");
+
+        create(&bob, pod(&name("allowed")).queue("root.open")).await.must();
+        let hers = executor(&name("executor"), &driver).scheduler("muster").app("etl");
+        objects::create(&as_driver, &hers.into()).await.must();
+        cluster.bound(&name("allowed")).await;
+        cluster.bound(&name("executor")).await;
+        assert_eq!(cluster.pod(&name("same-id")).await.node(), None);
+        kill(&mut muster.webhook).await;
+    }
+}
+
 async fn forgeries_fail(bob: &Identity, of_user: &str) {
     let as_alice = |pod: PodBuilder| pod.annotation(keys::USER_INFO, ALICE);
     assert_refused(create(bob, as_alice(pod("forged"))).await, of_user);

@@ -77,6 +77,8 @@ async fn the_chart_installs_upgrades_and_leaves_only_the_queues_behind() {
     let upgrade = ["upgrade", "muster", CHART, "--reset-values", "--set=webhook.timeoutSeconds=9"];
     survives(&cluster, async || drop(helm(&cluster, &upgrade).await.must())).await;
 
+    cluster.create(pod("slot").label(keys::PLACEHOLDER, "true").on_node("n")).await;
+    cluster.create(node("n").taint(keys::SWAP_FENCE, "", "NoSchedule")).await;
     let uninstall = async { helm(&cluster, &["uninstall", "muster"]).await.must() };
     let (uninstalled, ()) = tokio::join!(uninstall, play_the_cleanup_job(&cluster));
     assert_eq!(uninstalled.1, "");
@@ -89,7 +91,17 @@ async fn the_chart_installs_upgrades_and_leaves_only_the_queues_behind() {
 /// Does what the Job controller and a kubelet would.
 async fn play_the_cleanup_job(cluster: &Cluster) {
     let path = "/apis/batch/v1/namespaces/muster/jobs/muster-cleanup";
-    eventually("the hook", async || send(cluster.admin(), "GET", path, &Value::Null).await).await;
+    let job =
+        eventually("the hook", async || send(cluster.admin(), "GET", path, &Value::Null).await)
+            .await;
+    let spec = &job["spec"]["template"]["spec"];
+    let account = cluster
+        .service_account("muster", spec["serviceAccountName"].as_str().unwrap())
+        .await
+        .must();
+    let args: Vec<String> = serde_json::from_value(spec["containers"][0]["args"].clone()).must();
+    let (said, _) = cluster.run(&account, muster_binary(), args).await.must();
+    assert_eq!(said, "placeholders deleted: 1\nnodes unmarked: 1\n");
     let at = "2030-01-01T00:00:00Z";
     let conditions =
         ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
