@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::memo::Memo;
 use super::sizing::{SizingError, owner_gang_size};
 use crate::model::wire::{self, Metadata};
-use crate::model::{GangSpec, Membership, Owner, SparkRole, Text, Uid, User};
-use crate::spark::{self, SparkError};
+use crate::model::{Membership, Owner, SparkRole, Text, Uid, User};
+use crate::spark::SparkError;
 
 /// Half of the time that the chart gives a review.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -107,12 +107,12 @@ impl Lookups {
         Ok(tokio::time::timeout(TIMEOUT, size).await??)
     }
 
-    /// The task groups of one of Spark Operator's applications.
-    pub async fn operator_gang(
+    /// One of Spark Operator's applications.
+    pub async fn spark_application(
         &self,
         namespace: &str,
         name: &str,
-    ) -> Result<GangSpec, LookupError> {
+    ) -> Result<Value, LookupError> {
         let kind = GroupVersionKind::gvk("sparkoperator.k8s.io", "v1beta2", "SparkApplication");
         let applications = Api::<DynamicObject>::namespaced_with(
             self.client.clone(),
@@ -120,7 +120,6 @@ impl Lookups {
             &ApiResource::from_gvk(&kind),
         );
         let application = tokio::time::timeout(TIMEOUT, applications.get(name)).await??;
-        let application: Value = serde_json::to_value(application)?;
-        Ok(spark::operator_gang(&application)?)
+        Ok(serde_json::to_value(application)?)
     }
 }

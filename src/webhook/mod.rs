@@ -35,7 +35,7 @@ pub use certificates::CertificateError;
 use certificates::{Files, Managed, Serving};
 use context::Context;
 use metrics::Metrics;
-pub use sizing::{SizingError, owner_gang_size};
+pub use sizing::{SizingError, job_gang_size, owner_gang_size};
 
 pub struct Options {
     pub namespace: String,

@@ -11,6 +11,7 @@ use crate::model::wire::{self, Metadata};
 use crate::model::{
     GangRequest, GangSize, GangSpec, Membership, Occupant, Shape, SparkRole, Text, keys,
 };
+use crate::spark;
 
 /// Marks task groups that were copied from the pod's own spec, and so must follow changes to it.
 const SIZED: &str = "muster.dev/sized";
@@ -129,6 +130,12 @@ async fn derive_task_groups(
     let GangRequest::Gang(size, _) = GangRequest::parse(&pod.metadata, warnings)? else {
         return Ok(());
     };
+    if let GangSize::Groups(given) = &size
+        && let Some(gang) =
+            better_than_the_operators(context, namespace, &pod.metadata, given).await
+    {
+        annotate(&mut pod.metadata, keys::TASK_GROUPS, gang.to_annotation());
+    }
     let membership = Membership::of(&pod.metadata, &pod.spec);
     warnings.extend(slips::of_gang(pod, &membership));
     if Membership::stated_app_id(&pod.metadata).is_none() && !matches!(size, GangSize::Like(1)) {
@@ -145,7 +152,8 @@ async fn derive_task_groups(
         (GangSize::Auto, Some(SparkRole::Driver), _) => {
             // The settings of any other driver appear only after it, and the scheduler reads them.
             let Some(name) = pod.metadata.labels.get(OPERATOR_APPLICATION) else { return Ok(()) };
-            context.lookups.operator_gang(namespace, name).await.map(|gang| (gang, false))
+            let application = context.lookups.spark_application(namespace, name).await;
+            application.and_then(|it| Ok((spark::operator_gang(&it)?, false)))
         }
         (GangSize::Auto, None, Some(owner)) => {
             context.lookups.gang_size(namespace, owner).await.map(like_this)
@@ -168,6 +176,23 @@ async fn derive_task_groups(
         Err(error) => warnings.push(format!("the scheduler is left to size this gang: {error}")),
     }
     Ok(())
+}
+
+/// The groups that Spark Operator writes leave out `sparkConf`, sidecars and GPUs, so the gang
+/// would be admitted into too little room. Groups that the application's author wrote are kept.
+async fn better_than_the_operators(
+    context: &Context,
+    namespace: &str,
+    driver: &Metadata,
+    given: &GangSpec,
+) -> Option<GangSpec> {
+    let usual = [SparkRole::Driver, SparkRole::Executor].map(SparkRole::task_group);
+    let look_generated = SparkRole::of(driver) == Some(SparkRole::Driver)
+        && given.groups.iter().all(|group| usual.contains(&group.name));
+    let name = driver.labels.get(OPERATOR_APPLICATION).filter(|_| look_generated)?;
+    let application = context.lookups.spark_application(namespace, name).await.ok()?;
+    let by_author = application["spec"].to_string().contains(keys::TASK_GROUPS);
+    spark::operator_gang(&application).ok().filter(|_| !by_author)
 }
 
 fn gang_like(pod: &wire::Pod, membership: &Membership, count: u32) -> GangSpec {

@@ -51,6 +51,11 @@ pub async fn owner_gang_size(
     within_limit(found.ok_or_else(|| SizingError::OwnerGone(owner.name.clone()))?.0)
 }
 
+/// The same for a Job that is at hand.
+pub fn job_gang_size(job: &Job) -> Result<u32, SizingError> {
+    within_limit(job_size(job))
+}
+
 pub(super) fn within_limit(pods: i64) -> Result<u32, SizingError> {
     let size = u32::try_from(pods.max(1)).ok().filter(|size| *size <= MAX_GANG_MEMBERS);
     size.ok_or(SizingError::TooLarge(pods))
@@ -87,7 +92,7 @@ mod tests {
 
     fn size(spec: Value, status: Value) -> Option<u32> {
         let job = serde_json::from_value(json!({"spec": spec, "status": status})).unwrap();
-        within_limit(job_size(&job)).ok()
+        job_gang_size(&job).ok()
     }
 
     #[test]

@@ -152,7 +152,15 @@ async fn a_spark_operator_driver_gets_its_applications_groups() {
     ]);
     assert_eq!(
         (groups(&sized), note(&sized, keys::TASK_GROUP_NAME)),
-        (expected, Some("spark-driver"))
+        (expected.clone(), Some("spark-driver"))
     );
     assert_eq!(groups(&cluster.create(of_operator("off").gang("off")).await), json!([]));
+
+    let small = r#"[{"name":"spark-driver","minMember":1,"minResource":{"memory":"384Mi"}}]"#;
+    let with_groups = |name| of_operator(name).annotation(keys::TASK_GROUPS, small);
+    assert_eq!(groups(&cluster.create(with_groups("generated")).await), expected);
+    let written = json!({"spec": {"driver": {"annotations": {keys::TASK_GROUPS: small}}}});
+    let path = "/apis/sparkoperator.k8s.io/v1beta2/namespaces/default/sparkapplications/pi";
+    send(cluster.admin(), "PATCH", path, &written).await.must();
+    assert_eq!(note(&cluster.create(with_groups("written")).await, keys::TASK_GROUPS), Some(small));
 }
