@@ -74,6 +74,7 @@ impl Proxy {
         let kubeconfig = cluster.write_file("proxy-kubeconfig", &kubeconfig).must();
 
         let (certificate, key) = cluster.certificate();
+        #[allow(deprecated, reason = "ring is the provider that kube uses")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut tls = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
