@@ -3,6 +3,7 @@
 use smol_str::format_smolstr;
 
 use super::exclusion::Evidence;
+use super::history::Place;
 use super::pods::Witness;
 use super::verdict::Weight;
 use crate::engine::nodes::NodeId;
@@ -15,6 +16,7 @@ pub struct Failure {
     pub cause: Text,
     pub weight: Weight,
     pub at: Time,
+    pub place: Place,
     /// The pod had run for `vouchAfter` first.
     pub late: bool,
 }

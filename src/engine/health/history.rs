@@ -1,4 +1,7 @@
 //! Each namespace's latest outcomes on each node, and the cases that they make (steps 3 and 4).
+//!
+//! Only successes and vouched failures move the window on. A broken node in a full cluster fails
+//! pods faster than they can be vouched for, and would otherwise push out all the evidence.
 
 use std::sync::Arc;
 
@@ -12,24 +15,26 @@ use crate::model::{Text, Time};
 /// The most namespaces that are remembered for a node. The one that is longest absent goes first.
 const MOST_NAMESPACES: usize = 64;
 
-struct Entry {
-    failure: Arc<Failure>,
-    /// How many outcomes the namespace had here before this one.
-    position: u64,
-    vouched: bool,
-    /// How many successes anyone had here before it.
-    successes_before: u64,
+/// Where a failure falls among a node's successes.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    /// Which `Outcomes` it belongs to. Those may be forgotten and begun again.
+    edition: u64,
+    own_successes: u64,
+    all_successes: u64,
 }
 
 #[derive(Default)]
 struct Outcomes {
     namespace: Text,
+    edition: u64,
+    successes: u64,
     count: u64,
     /// One bit for each of the last 32, set for a failure. The lowest is the latest.
     failed: u32,
     in_a_row: u32,
-    /// The failures within the window.
-    entries: Vec<Entry>,
+    /// Those within the window, oldest first.
+    vouched: Vec<Arc<Failure>>,
 }
 
 #[derive(Default)]
@@ -37,6 +42,7 @@ struct History {
     /// What came to the node before this is not held against it.
     wiped: Stamp,
     successes: u64,
+    editions: u64,
     namespaces: Vec<Outcomes>,
 }
 
@@ -44,7 +50,7 @@ struct History {
 pub struct Case<'a> {
     pub namespace: &'a Text,
     /// The vouched failures within the window.
-    failures: Vec<&'a Entry>,
+    failures: Vec<&'a Failure>,
     outcomes: &'a Outcomes,
     successes: u64,
 }
@@ -70,36 +76,44 @@ impl Histories {
     pub fn add_success(&mut self, node: NodeId, namespace: &Text, window: u32) {
         let history = self.of(node);
         history.successes += 1;
-        history.advance(namespace, window).in_a_row = 0;
+        let outcomes = history.of(namespace);
+        outcomes.add(false);
+        outcomes.keep_within(window);
+    }
+
+    /// The place of a failure that happens now.
+    pub fn place(&mut self, node: NodeId, namespace: &Text) -> Place {
+        let history = self.of(node);
+        let all_successes = history.successes;
+        let Outcomes { edition, successes, .. } = *history.of(namespace);
+        Place { edition, own_successes: successes, all_successes }
     }
 
     /// Returns how many of the namespace's pods in a row have now failed there.
-    pub fn add_failure(&mut self, failure: &Arc<Failure>, window: u32) -> u32 {
-        let history = self.of(failure.node);
-        let successes_before = history.successes;
-        let outcomes = history.advance(failure.namespace(), window);
-        let (failure, position) = (failure.clone(), outcomes.count - 1);
-        outcomes.entries.reserve_exact(1);
-        outcomes.entries.push(Entry { failure, position, vouched: false, successes_before });
-        outcomes.failed |= 1;
-        outcomes.in_a_row = outcomes.in_a_row.saturating_add(1);
+    pub fn add_failure(&mut self, failure: &Failure) -> u32 {
+        let outcomes = self.of(failure.node).of(failure.namespace());
+        outcomes.add(true);
         outcomes.in_a_row
     }
 
     /// Returns whether the failure is still within its window.
-    pub fn mark_vouched(&mut self, failure: &Arc<Failure>) -> bool {
-        let namespaces = &mut self.of(failure.node).namespaces;
-        let mut entries = namespaces.iter_mut().flat_map(|outcomes| &mut outcomes.entries);
-        let entry = entries.find(|entry| Arc::ptr_eq(&entry.failure, failure));
-        entry.map(|entry| entry.vouched = true).is_some()
+    pub fn add_vouched(&mut self, failure: &Arc<Failure>, window: u32) -> bool {
+        let outcomes = self.of(failure.node).of(failure.namespace());
+        if outcomes.edition != failure.place.edition {
+            return false;
+        }
+        let order = |failure: &Failure| (failure.place.own_successes, failure.at);
+        let at = outcomes.vouched.partition_point(|other| order(other) <= order(failure));
+        outcomes.vouched.insert(at, failure.clone());
+        outcomes.keep_within(window) <= at
     }
 
     pub fn cases(&self, node: NodeId, now: Time, settings: &ExclusionSettings) -> Vec<Case<'_>> {
         let Some(history) = self.0.get(node.index()) else { return Vec::new() };
-        let counts = |it: &&Entry| it.vouched && now.since(it.failure.at) <= settings.evidence_for;
+        let counts = |it: &&Failure| now.since(it.at) <= settings.evidence_for;
         let cases = history.namespaces.iter().map(|outcomes| Case {
             namespace: &outcomes.namespace,
-            failures: outcomes.entries.iter().filter(counts).collect(),
+            failures: outcomes.vouched.iter().map(Arc::as_ref).filter(counts).collect(),
             outcomes,
             successes: history.successes,
         });
@@ -115,23 +129,38 @@ impl Histories {
 }
 
 impl History {
-    /// Moves the namespace's window on by one outcome.
-    fn advance(&mut self, namespace: &Text, window: u32) -> &mut Outcomes {
+    fn of(&mut self, namespace: &Text) -> &mut Outcomes {
         match self.namespaces.iter().position(|outcomes| outcomes.namespace == *namespace) {
             Some(at) => self.namespaces[..=at].rotate_right(1),
             None => {
                 self.namespaces.truncate(MOST_NAMESPACES - 1);
                 self.namespaces.reserve_exact(1);
-                let fresh = Outcomes { namespace: namespace.clone(), ..Outcomes::default() };
-                self.namespaces.insert(0, fresh);
+                self.editions += 1;
+                let (namespace, edition) = (namespace.clone(), self.editions);
+                self.namespaces.insert(0, Outcomes { namespace, edition, ..Outcomes::default() });
             }
         }
-        let outcomes = &mut self.namespaces[0];
-        outcomes.count += 1;
-        outcomes.failed <<= 1;
-        let first = outcomes.count.saturating_sub(window.into());
-        outcomes.entries.retain(|entry| entry.position >= first);
-        outcomes
+        &mut self.namespaces[0]
+    }
+}
+
+impl Outcomes {
+    fn add(&mut self, failed: bool) {
+        self.count += 1;
+        self.successes += u64::from(!failed);
+        self.failed = self.failed << 1 | u32::from(failed);
+        self.in_a_row = if failed { self.in_a_row.saturating_add(1) } else { 0 };
+    }
+
+    /// Drops the failures that the window has left behind, and returns how many those were.
+    fn keep_within(&mut self, window: u32) -> usize {
+        let newest_first = self.vouched.iter().rev().zip(0..);
+        let within = newest_first.take_while(|(failure, later_failures)| {
+            self.successes - failure.place.own_successes + later_failures < u64::from(window)
+        });
+        let dropped = self.vouched.len() - within.count();
+        self.vouched.drain(..dropped);
+        dropped
     }
 }
 
@@ -144,16 +173,15 @@ impl Case<'_> {
     /// Whether it has its share of step 4's failures, and has never seen the node work.
     pub fn is_unanswered(&self, settings: &ExclusionSettings) -> bool {
         let share = settings.failures.div_ceil(settings.namespaces).max(2);
-        u64::from(self.outcomes.in_a_row) == self.outcomes.count
-            && self.since_last_success().count() >= share as usize
+        self.outcomes.successes == 0 && self.since_last_success().count() >= share as usize
     }
 
     pub fn evidence(&self) -> impl Iterator<Item = Evidence> {
-        self.failures.iter().map(|entry| entry.failure.evidence())
+        self.failures.iter().map(|failure| failure.evidence())
     }
 
-    fn since_last_success(&self) -> impl Iterator<Item = &Entry> {
-        self.failures.iter().copied().filter(|entry| entry.successes_before == self.successes)
+    fn since_last_success(&self) -> impl Iterator<Item = &Failure> {
+        self.failures.iter().copied().filter(|it| it.place.all_successes == self.successes)
     }
 }
 
@@ -168,7 +196,7 @@ pub fn are_proven_together(cases: &[Case], settings: &ExclusionSettings) -> bool
     namespaces >= settings.namespaces as usize && suffice(&runs.concat(), settings)
 }
 
-/// The share of these namespaces' pods that fail on the node. One more pod of each kind is
+/// The share of these namespaces' last 32 pods that failed on the node. One more pod of each kind is
 /// assumed, so that a long run of failures ranks above a short one.
 pub fn failure_percent<'a>(cases: impl IntoIterator<Item = &'a Case<'a>>) -> u8 {
     let (mut failed, mut all) = (1, 2);
@@ -179,10 +207,10 @@ pub fn failure_percent<'a>(cases: impl IntoIterator<Item = &'a Case<'a>>) -> u8 
     (100 * failed / all) as u8
 }
 
-fn suffice(entries: &[&Entry], settings: &ExclusionSettings) -> bool {
-    let mut applications: Vec<_> = entries.iter().map(|entry| &entry.failure.pod.app).collect();
+fn suffice(failures: &[&Failure], settings: &ExclusionSettings) -> bool {
+    let mut applications: Vec<_> = failures.iter().map(|failure| &failure.pod.app).collect();
     applications.sort_unstable();
     applications.dedup();
-    entries.len() >= settings.failures as usize
+    failures.len() >= settings.failures as usize
         && applications.len() >= settings.applications as usize
 }

@@ -65,7 +65,8 @@ impl Health {
             Verdict::Succeeded | Verdict::Stopped => {}
             Verdict::Excused => self.counters.excused += 1,
             Verdict::Failed(weight, cause) => {
-                let failure = Failure { pod, node, cause, weight, at: cx.now(), late: ran_well };
+                let (at, place) = (cx.now(), self.histories.place(node, &pod.app.namespace));
+                let failure = Failure { pod, node, cause, weight, at, place, late: ran_well };
                 self.hear_failure(Arc::new(failure), driver, cx);
             }
         }
@@ -133,7 +134,7 @@ impl Health {
         if failure.weight == Weight::ApplicationOnly {
             return;
         }
-        let in_a_row = self.histories.add_failure(&failure, self.settings.window);
+        let in_a_row = self.histories.add_failure(&failure);
         if in_a_row >= self.settings.avoid_after_failures {
             let until = cx.now() + self.settings.avoid_for;
             self.tenants.avoid(failure.namespace(), failure.node, until);
@@ -175,8 +176,8 @@ impl Health {
             let held = self.strike(failure.clone(), cx);
             self.confirm(held, cx);
         }
-        if self.histories.mark_vouched(failure) {
-            self.counters.vouched_failures += 1;
+        self.counters.vouched_failures += 1;
+        if self.histories.add_vouched(failure, self.settings.window) {
             self.judge(failure.node, failure.namespace(), cx);
         }
     }

@@ -38,7 +38,7 @@ use super::framework::{Basis, Candidate, Change, Effects, Plugin, Preferences};
 use super::nodes::{NodeId, NodeSet, Nodes};
 use super::{Action, Notice, Subject};
 use crate::config::ExclusionSettings;
-use crate::model::{Text, Time};
+use crate::model::{AppKey, Text, Time};
 
 pub(super) fn plugins() -> Vec<Box<dyn Plugin>> {
     vec![Box::<Health>::default()]
@@ -57,6 +57,8 @@ pub struct Health {
     store: store::Store,
     /// When pods that were refused a node will have waited long enough to get it.
     escapes: BTreeSet<Time>,
+    /// The gangs whose absent members have waited for that long.
+    escaped_until: recent::Recent<AppKey, Time>,
     /// The node that last proved large enough for a pod, and so is tried first for the next.
     large_node: Option<NodeId>,
     counters: Counters,

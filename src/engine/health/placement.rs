@@ -26,7 +26,7 @@ impl Health {
             let mut rest = allowed.clone();
             self.roster.excluded.sets(namespace).for_each(|set| rest.remove_all(set));
             could_escape = !self.any_could_hold(&pod.occupant.shape.requests, &rest, nodes);
-            if !(could_escape && self.is_overdue(pod)) {
+            if !(could_escape && self.has_served_its_wait(pod)) {
                 *allowed = rest;
             }
         }
@@ -45,6 +45,15 @@ impl Health {
 
     fn is_overdue(&self, pod: &Candidate) -> bool {
         pod.now.since(pod.waiting_since) >= self.settings.escape_after
+    }
+
+    /// A member that is yet to come waits on behalf of the pods that will take its slot.
+    fn has_served_its_wait(&mut self, pod: &Candidate) -> bool {
+        let is_overdue = self.is_overdue(pod);
+        if is_overdue && pod.occupant.uid.is_empty() {
+            *self.escaped_until.renew(pod.app.clone()) = pod.now + self.settings.duration;
+        }
+        is_overdue || self.escaped_until.get(pod.app).is_some_and(|until| pod.now < *until)
     }
 
     /// Whether one of these nodes would be large enough if it were empty.

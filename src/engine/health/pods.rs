@@ -66,7 +66,7 @@ struct Timer {
 #[derive(Default)]
 pub struct Pods {
     stages: HashMap<Uid, (Stamp, Stage)>,
-    timers: BTreeMap<(Time, Stamp), Timer>,
+    timers: BTreeMap<(Time, Stamp), Box<Timer>>,
     hasher: RandomState,
     stamp: Stamp,
 }
@@ -140,7 +140,7 @@ impl Pods {
 
     pub fn pop_due(&mut self, now: Time) -> Option<Report> {
         let first = self.timers.first_entry().filter(|first| first.key().0 <= now)?;
-        let Timer { pod, unstarted } = first.remove();
+        let Timer { pod, unstarted } = *first.remove();
         let (_, stage) = self.stages.get_mut(&pod.uid)?;
         if matches!(stage, Stage::Running(_)) {
             *stage = Stage::RunsWell;
@@ -157,7 +157,7 @@ impl Pods {
             _ => Verdict::of_unstarted(None),
         };
         let pod = self.witness(pod, membership, stamp);
-        self.timers.insert((due, stamp), Timer { pod, unstarted });
+        self.timers.insert((due, stamp), Box::new(Timer { pod, unstarted }));
     }
 
     fn end(

@@ -78,6 +78,7 @@ impl Health {
         }
         if changed(MANUAL_EXCLUSION) || changed(READMIT) {
             self.read_manual(id, new, cx);
+            cx.effects.retry_waiting();
         }
         self.roster.stale.insert(id);
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use muster::model::keys;
-use serde_json::json;
 
 use super::site::*;
 
@@ -202,12 +201,7 @@ fn the_cap_keeps_the_worst_and_never_takes_the_last_node() {
 fn placeholders_that_cannot_start_count_and_move() {
     let mut site = Site::new(2);
     site.remove_node(GOOD);
-    let groups = json!([
-        {"name": "lead", "minMember": 1, "minResource": {"cpu": "1"}},
-        {"name": "workers", "minMember": 2, "minResource": {"cpu": "1"}},
-    ]);
-    let lead = member("a/app").annotation(keys::TASK_GROUPS, &groups.to_string());
-    let lead = site.add(lead.annotation(keys::TASK_GROUP_NAME, "lead"));
+    let lead = site.add(leader_of_two_workers("a/app"));
     site.report(&lead, running());
     site.add_node(GOOD);
     let placeholders = |site: &Site| -> Vec<_> {
@@ -218,4 +212,23 @@ fn placeholders_that_cannot_start_count_and_move() {
     site.wait(10 * MINUTE);
     assert_eq!(placeholders(&site), [GOOD, GOOD]);
     assert_eq!(site.node_of(&lead), Some(BAD));
+}
+
+#[test]
+fn a_node_that_fails_a_backlog_faster_than_it_is_vouched_for_is_still_excluded() {
+    let mut site = Site::new(3);
+    let apps: Vec<_> = (0..100).map(|index| format!("a/job-{index}")).collect();
+    apps.iter().for_each(|app| site.run(app, BAD, 1));
+    apps[..4].iter().for_each(|app| site.run(app, GOOD, 0));
+    assert_eq!(site.scopes(BAD), ["namespace a"]);
+}
+
+#[test]
+fn a_pod_that_waits_for_want_of_an_excluded_node_holds_up_nobody_else() {
+    let mut site = Site::new(2);
+    site.testify("a", BAD, 4);
+    (0..2).for_each(|_| site.run("b/struck", BAD, 1));
+    site.start_on(GOOD, member("c/filler").cpu("16"));
+    let pods = ["a/app", "b/struck", "b/other", "c/app"].map(|app| site.add(member(app)));
+    assert_eq!(pods.each_ref().map(|pod| site.node_of(pod)), [None, None, Some(BAD), Some(BAD)]);
 }

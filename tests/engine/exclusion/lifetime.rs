@@ -198,3 +198,32 @@ fn settings_apply_at_once() {
     site.testify("a", BAD, 2);
     assert!(site.is_labelled(BAD));
 }
+
+#[test]
+fn a_standby_writes_nothing_and_takes_over_with_the_leaders_exclusions_and_its_own_evidence() {
+    let mut site = excluded_for(&["a"]);
+    let leaders = site.nodes[BAD].annotations.get(EXCLUSIONS).unwrap().clone();
+    site.annotate(BAD, READMIT, "now");
+    site.stand_by();
+    let patches = site.node_patches;
+    site.annotate(BAD, EXCLUSIONS, &leaders);
+    site.testify("b", BAD, 3);
+    assert_eq!(site.node_patches, patches);
+    site.lead();
+    assert!(site.is_labelled(BAD) && !site.allows_bad("a/new"));
+    site.testify("b", BAD, 1);
+    assert_eq!(site.scopes(BAD), ["everyone"]);
+}
+
+#[test]
+fn a_gang_that_escapes_to_an_excluded_node_keeps_its_slots_there() {
+    let mut site = excluded_for(&["a"]);
+    site.edit_node(GOOD, |node| node.cordoned = true);
+    let lead = site.add(leader_of_two_workers("a/app"));
+    site.wait(2 * MINUTE);
+    assert_eq!(site.node_of(&lead), Some(BAD));
+    site.report(&lead, running());
+    let worker = || member("a/app").annotation(keys::TASK_GROUP_NAME, "workers");
+    let workers = [(); 2].map(|()| site.add(worker()));
+    assert_eq!(workers.each_ref().map(|pod| site.node_of(pod)), [Some(BAD); 2]);
+}

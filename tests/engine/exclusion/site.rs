@@ -62,6 +62,14 @@ pub fn member(app: &str) -> PodBuilder {
     pod(id).namespace(namespace).app(id)
 }
 
+/// The first pod of a gang whose other two members, of the group `workers`, come later.
+pub fn leader_of_two_workers(app: &str) -> PodBuilder {
+    let group =
+        |name, count| json!({"name": name, "minMember": count, "minResource": {"cpu": "1"}});
+    let groups = json!([group("lead", 1), group("workers", 2)]).to_string();
+    member(app).annotation(keys::TASK_GROUPS, &groups).annotation(keys::TASK_GROUP_NAME, "lead")
+}
+
 impl Site {
     /// Nodes `n0`, `n1` and so on, of 16 CPUs.
     pub fn new(nodes: usize) -> Self {
@@ -86,11 +94,21 @@ impl Site {
 
     /// A new process takes over, with nothing but the cluster's objects.
     pub fn restart(&mut self) {
+        self.stand_by();
+        self.lead();
+    }
+
+    pub fn lead(&mut self) {
+        self.send(Event::Lead);
+    }
+
+    /// A new process watches, and does not lead yet.
+    pub fn stand_by(&mut self) {
         self.engine = Engine::new(self.serial);
         let pods = self.pods.values().cloned().map(Object::Pod);
         let objects = pods.chain(self.nodes.values().cloned().map(Object::Node));
         let objects = objects.chain(self.namespaces.iter().map(namespace));
-        let rest = [Event::Configured(self.config.clone()), Event::Lead];
+        let rest = [Event::Configured(self.config.clone())];
         for event in objects.map(Event::Changed).chain(rest) {
             self.engine.handle(self.now, event);
         }

@@ -287,22 +287,24 @@ impl Simulation {
     }
 }
 
-/// Runs pods one after another, each of a new application, ten a second. Half of them fail.
+/// Runs pods one after another, two to an application, ten a second. Half of them fail.
 /// Calls `sample` after each of `parts` equal parts.
 pub fn churn(nodes: usize, outcomes: usize, parts: usize, mut sample: impl FnMut()) {
     let (mut site, mut random) = (Site::new(nodes), Rng::with_seed(6));
     let template = model(member("team/job"));
     for job in 1..=outcomes {
-        let mut pod = stamped(&template, random.usize(..NAMESPACES), job);
+        let mut pod = stamped(&template, job / 2 % NAMESPACES, job / 2);
         pod.node = Some(format!("n{}", random.usize(..nodes)).into());
         let pod = site.add_model(pod);
         site.edit(&pod, |pod| pod.status = ended(random.bool().into(), "Error"));
         site.remove(&pod);
         site.wait(Duration::from_millis(100));
+        site.notices.clear();
         if job % (outcomes / parts) == 0 {
             sample();
         }
     }
     let counters = site.counters();
     assert_eq!(counters.successes + counters.failures, outcomes as u64);
+    assert!(counters.exclusions.iter().all(|count| *count > 0), "{counters:?}");
 }
