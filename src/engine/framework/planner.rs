@@ -15,6 +15,9 @@ use super::{Candidate, Framework};
 use crate::engine::nodes::{NodeId, NodeSet, SeatId, Sitter};
 use crate::model::{Shape, Spread};
 
+/// Keeps a pass linear, even if each member can only follow the one after it.
+const SETBACKS_PER_MEMBER: usize = 8;
+
 /// The best that a failed plan achieved. Nothing of it is left in place.
 #[derive(Clone, Debug)]
 pub struct Shortfall {
@@ -95,7 +98,7 @@ impl Framework {
     fn pass(&mut self, members: &[Candidate], mut runs: Vec<Run>) -> Plan {
         let mut seated = Vec::with_capacity(members.len());
         let shape = |run: &Run| &members[run.members[0]].occupant.shape;
-        let mut is_first_round = true;
+        let (mut is_first_round, mut setbacks) = (true, 0);
         loop {
             let before = seated.len();
             for run in runs.iter_mut().filter(|run| !run.members.is_empty()) {
@@ -107,7 +110,8 @@ impl Framework {
             // One that only lacks its partners is not the cause.
             let cause = runs.iter().min_by_key(|run| !shape(run).pod_affinity.required.is_empty());
             let Some(cause) = cause else { return Ok(in_members_order(seated)) };
-            if seated.len() == before {
+            setbacks += runs.len();
+            if seated.len() == before || setbacks > SETBACKS_PER_MEMBER * members.len() {
                 let placed =
                     seated.into_iter().map(|(index, seat)| (index, self.vacate(seat).node));
                 return Err(Shortfall { placed: placed.collect(), stuck: cause.members[0] });

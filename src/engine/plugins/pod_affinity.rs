@@ -194,3 +194,53 @@ impl Plugin for PodAffinity {
         self.census.expiry()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::framework::Framework;
+    use crate::engine::nodes::Sitter;
+    use crate::model::{AppKey, Node, Pod, wire};
+    use crate::sandbox::build::{HOSTNAME, node, pod};
+
+    #[test]
+    fn nothing_is_kept_for_selectors_that_are_no_longer_used() {
+        let mut framework = Framework::new(vec![Box::<PodAffinity>::default()]);
+        let mut effects = Effects::default();
+        let only = Node::from(serde_json::from_value::<wire::Node>(node("only").into()).unwrap());
+        let id = framework.node_id(&only.name);
+        framework.replace_node(id, Some(only), &mut effects);
+        let mut seats = Vec::new();
+        // Enough label keys that all of them come to be indexed.
+        for key in (0..40).map(|app| format!("app-{app}")) {
+            let term =
+                json!({"labelSelector": {"matchLabels": {&key: "yes"}}, "topologyKey": HOSTNAME});
+            let rules = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
+            let member = pod("member").label(&key, "yes");
+            let shy = member.clone().spec(json!({"affinity": {"podAntiAffinity": rules}}));
+            let [member, shy] =
+                [member, shy].map(|pod| Pod::new(serde_json::from_value(pod.into()).unwrap(), &[]));
+            let app = &AppKey::default();
+            let asking =
+                Candidate { occupant: &shy.occupant, app, waiting_since: Time(0), now: Time(0) };
+            let seat = framework.seat(id, &member.occupant, Sitter::Foreign);
+            assert_eq!(framework.find(&asking), None);
+            framework.vacate(seat);
+            assert_eq!(framework.find(&asking), Some(id));
+            seats.push(framework.seat(id, &shy.occupant, Sitter::Foreign));
+        }
+        let held = |framework: &Framework| {
+            let plugin = framework.plugin::<PodAffinity>().unwrap();
+            (plugin.bans.len(), plugin.census.is_empty())
+        };
+        assert_eq!(held(&framework), (40, false));
+        seats.into_iter().for_each(|seat| drop(framework.vacate(seat)));
+        while let Some(deadline) = framework.next_deadline() {
+            effects.now = deadline;
+            framework.pass_deadlines(&mut effects);
+        }
+        assert_eq!(held(&framework), (0, true));
+    }
+}

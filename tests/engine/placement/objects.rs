@@ -1,9 +1,8 @@
 //! Short ways to write the objects that placement tests need.
 
+use muster::sandbox::build;
+pub use muster::sandbox::build::{HOSTNAME as HOST, ZONE};
 use serde_json::{Value, json};
-
-pub const HOST: &str = "kubernetes.io/hostname";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 pub trait With {
     /// With a JSON merge patch applied.
@@ -18,23 +17,13 @@ impl With for Value {
 }
 
 pub fn node(name: &str, zone: &str, cpu: u32) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {HOST: name, ZONE: zone}},
-        "status": {"allocatable": {"cpu": cpu.to_string(), "memory": "64Gi", "pods": "110"}},
-    })
+    build::node(name).zone(zone).cpu(&cpu.to_string()).into()
 }
 
 /// A pod with the label `app`, and with `rules` in its spec.
 pub fn pod(name: &str, app: &str, cpu: u32, rules: Value) -> Value {
-    let main = json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu.to_string()}}});
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "uid": name, "namespace": "default", "labels": {"app": app}},
-        "spec": json!({"containers": [main]}).with(rules),
-    })
+    let pod = build::pod(name).label("app", app).cpu(&cpu.to_string()).spec(rules);
+    pod.merge(json!({"metadata": {"uid": name}})).into()
 }
 
 pub fn term(app: &str, key: &str) -> Value {

@@ -6,10 +6,9 @@ mod pods;
 #[path = "random/storage.rs"]
 mod storage;
 
+use muster::sandbox::build::{HOSTNAME as HOST, ZONE};
 use serde_json::{Value, json};
 
-const HOST: &str = "kubernetes.io/hostname";
-const ZONE: &str = "topology.kubernetes.io/zone";
 const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const NAMESPACES: [&str; 3] = ["red", "green", "blue"];
 const ZONES: [&str; 3] = ["a", "b", "c"];

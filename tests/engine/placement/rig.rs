@@ -6,8 +6,9 @@ use muster::config::Config;
 use muster::engine::framework::{Candidate, Change, Effects, Framework};
 use muster::engine::nodes::{SeatId, Sitter};
 use muster::engine::plugins::built_in;
+use muster::engine::{Kind, Object};
 use muster::model::storage::StorageKind;
-use muster::model::{AppKey, Namespace, Node, Pod, Text, Time, wire};
+use muster::model::{AppKey, Pod, Text, Time, wire};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,7 +18,21 @@ pub struct Rig {
 }
 
 pub fn parse_pod(pod: &Value) -> Pod {
-    Pod::new(wire::Pod::deserialize(pod).unwrap(), &[])
+    Pod::new(wire::Pod::deserialize(pod).unwrap(), &["muster".into()])
+}
+
+pub fn decode(object: &Value) -> (Kind, Object) {
+    match object["kind"].as_str().unwrap() {
+        "Pod" => (Kind::Pod, Object::Pod(parse_pod(object))),
+        "Node" => (Kind::Node, Object::Node(wire::Node::deserialize(object).unwrap().into())),
+        "Namespace" => {
+            (Kind::Namespace, Object::Namespace(wire::Named::deserialize(object).unwrap().into()))
+        }
+        name => {
+            let kind = StorageKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap();
+            (Kind::Storage(kind), Object::Storage(kind.decode(object).unwrap()))
+        }
+    }
 }
 
 pub fn candidate(pod: &Pod) -> Candidate<'_> {
@@ -38,15 +53,13 @@ impl Rig {
     pub fn set(&mut self, object: &Value, present: bool) {
         let (framework, effects) = (&mut self.framework, &mut Effects::default());
         let metadata = wire::Metadata::deserialize(&object["metadata"]).unwrap();
-        match object["kind"].as_str().unwrap() {
-            "Node" => {
-                let node = Node::from(wire::Node::deserialize(object).unwrap());
+        match decode(object) {
+            (_, Object::Node(node)) => {
                 let id = framework.node_id(&node.name);
                 framework.replace_node(id, present.then_some(node), effects);
                 framework.forget_if_unused(id);
             }
-            "Pod" => {
-                let pod = parse_pod(object);
+            (_, Object::Pod(pod)) => {
                 if let Some(seat) = self.seats.remove(pod.uid()) {
                     let node = framework.vacate(seat).node;
                     framework.forget_if_unused(node);
@@ -57,19 +70,19 @@ impl Rig {
                     self.seats.insert(metadata.uid, seat);
                 }
             }
-            "Namespace" => {
-                let namespace = Namespace::from(wire::Named::deserialize(object).unwrap());
+            (_, Object::Namespace(namespace)) => {
                 let new = present.then_some(&namespace);
                 framework.observe(Change::Namespace { name: &metadata.name, new }, effects);
             }
-            name => {
-                let kind = StorageKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap();
-                let key = format!("{}/{}", metadata.namespace, metadata.name);
-                let (key, new) = (key.trim_start_matches('/').into(), kind.decode(object).unwrap());
-                let change =
-                    if present { Change::Storage(&new) } else { Change::StorageGone(kind, &key) };
-                framework.observe(change, effects);
+            (_, Object::Storage(new)) if present => {
+                framework.observe(Change::Storage(&new), effects)
             }
+            (Kind::Storage(kind), _) => {
+                let key = format!("{}/{}", metadata.namespace, metadata.name);
+                let key = key.trim_start_matches('/').into();
+                framework.observe(Change::StorageGone(kind, &key), effects);
+            }
+            (kind, _) => unreachable!("no rule reads a {kind:?}"),
         }
     }
 

@@ -10,7 +10,9 @@ use crate::model::{LabelSelector, Occupant, PodAffinityTerm, Shape, Text};
 /// that the gang's own rules select tell them apart, or each pod of an indexed Job would be a kind.
 const TINY_GANG: usize = 8;
 /// Selectors beyond these do not tell members apart, which can only cost a placement its discovery.
-const MOST_SELECTORS: usize = 32;
+pub const MOST_SELECTORS: usize = 32;
+/// More kinds than this are not compared pair by pair, but assumed to bear on each other.
+const MOST_KINDS: usize = 32;
 pub const HOST_NAME: &str = "kubernetes.io/hostname";
 
 pub struct Kind<'a> {
@@ -62,14 +64,15 @@ pub fn of<'a>(members: &[Candidate<'a>], order: &[usize]) -> Vec<Kind<'a>> {
     };
     let needy: Vec<_> =
         (0..runs.len()).filter(|at| can_be_helped(&sample(*at).occupant.shape)).collect();
+    let are_many = runs.len() > MOST_KINDS;
     let kind = |at: usize| {
         let is_needy = needy.binary_search(&at).is_ok();
-        let is_helped = is_needy && (0..runs.len()).any(|other| helps(other, at));
+        let is_helped = is_needy && (are_many || (0..runs.len()).any(|other| helps(other, at)));
         Kind {
             members: runs[at].to_vec(),
             sample: sample(at),
             is_helped,
-            is_entangled: is_helped || needy.iter().any(|other| helps(at, *other)),
+            is_entangled: is_helped || are_many || needy.iter().any(|other| helps(at, *other)),
         }
     };
     (0..runs.len()).map(kind).collect()

@@ -1,6 +1,6 @@
 //! What is tried once the first greedy pass has failed.
 
-use super::kinds::{self, HOST_NAME, Kind};
+use super::kinds::{self, HOST_NAME, Kind, MOST_SELECTORS};
 use super::{Plan, Run, Shortfall};
 use crate::engine::framework::{Candidate, Framework};
 use crate::engine::nodes::{NodeSet, SeatId};
@@ -61,6 +61,7 @@ impl Retry<'_> {
         // Of a host and its zone, the host settles both.
         let key = &terms.iter().max_by_key(|term| term.topology_key == HOST_NAME)?.topology_key;
         terms.retain(|term| term.topology_key == *key);
+        terms.truncate(MOST_SELECTORS);
         let is_tied = |kind: &&Kind| {
             let mut selectors = terms.iter().filter_map(|term| term.label_selector.as_ref());
             kind.shape().pod_affinity.required.iter().any(|term| term.topology_key == *key)

@@ -100,6 +100,11 @@ impl<Detail: Counting> Census<Detail> {
         self.tallies = Tallies::default();
     }
 
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.tallies.len() == 0 && self.seats.is_unused()
+    }
+
     pub fn expiry(&self) -> Option<Time> {
         self.expiry
     }

@@ -20,8 +20,12 @@ pub struct SeatIndex {
 }
 
 impl SeatIndex {
+    pub fn is_unused(&self) -> bool {
+        self.keys.is_empty()
+    }
+
     pub fn insert(&mut self, seat: SeatId, occupant: &Occupant) {
-        if !self.keys.is_empty() {
+        if !self.is_unused() {
             for anchor in anchors_of(occupant, |key| covers(&self.keys, key)) {
                 self.seats.entry(anchor).or_default().insert(seat);
             }
@@ -29,7 +33,7 @@ impl SeatIndex {
     }
 
     pub fn remove(&mut self, seat: SeatId, occupant: &Occupant) {
-        if self.keys.is_empty() {
+        if self.is_unused() {
             return;
         }
         for anchor in anchors_of(occupant, |key| covers(&self.keys, key)) {

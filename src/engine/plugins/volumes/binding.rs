@@ -130,7 +130,7 @@ impl VolumeBinding {
                         let claim = &key.name;
                         let why =
                             format!("no volume could be made for its claim {claim} on node {node}");
-                        self.waits.fail(&key, why.into(), effects);
+                        self.waits.fail(&key, &why.into(), effects);
                     }
                     _ => {}
                 }
@@ -167,10 +167,6 @@ impl Plugin for VolumeBinding {
         allowed: &mut NodeSet,
     ) -> Result<(), Text> {
         for key in claims_of(pod.occupant) {
-            if let Some(reason) = self.waits.setbacks(&key).and_then(|so_far| so_far.paused.clone())
-            {
-                return Err(reason);
-            }
             match self.decisions.need(&key, pod.occupant)? {
                 (_, Need::Bound(volume)) => {
                     keep_near(volume, is_ephemeral(&key, pod.occupant), nodes, allowed)
@@ -197,8 +193,7 @@ impl Plugin for VolumeBinding {
 
     fn score(&mut self, pod: &Candidate, nodes: &Nodes, _: &NodeSet, into: &mut Preferences) {
         for setbacks in claims_of(pod.occupant).filter_map(|claim| self.waits.setbacks(&claim)) {
-            let failed: NodeSet =
-                setbacks.nodes.iter().filter_map(|name| nodes.named(name)).collect();
+            let failed: NodeSet = setbacks.iter().filter_map(|name| nodes.named(name)).collect();
             let zones = failed.iter().filter_map(|node| nodes.node(node)?.labels.get(ZONE));
             into.add(FAILED_ZONE_WEIGHT, labelled(ZONE, zones.map(Text::as_str), nodes));
             into.add(FAILED_NODE_WEIGHT, failed);
@@ -248,7 +243,7 @@ impl Plugin for VolumeBinding {
                 let (claim, answer) = (write.claim(), &refusal.message);
                 let why = format!("binding its claim {} was refused: {answer}", claim.name);
                 self.decisions.withdraw(claim, nodes);
-                self.waits.fail(claim, why.into(), effects);
+                self.waits.fail(claim, &why.into(), effects);
             }
             _ => {
                 if let Some(update) = self.decisions.supply.observe(change, nodes) {

@@ -12,8 +12,6 @@ use crate::model::{Occupant, Text, Time, Uid};
 
 /// As long as kube-scheduler waits.
 const PATIENCE: Duration = Duration::from_secs(600);
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const REMEMBERED_NODES: usize = 32;
 
 #[derive(Debug)]
@@ -24,23 +22,13 @@ struct Wait {
     failure: Option<Text>,
 }
 
-/// How binding a claim has gone wrong so far.
-#[derive(Debug, Default)]
-pub struct Setbacks {
-    /// The nodes that it was tried for, the latest last.
-    pub nodes: Vec<Text>,
-    /// Why the claim is left alone for the moment, so that a refusal is not repeated at full speed.
-    pub paused: Option<Text>,
-    pause: Duration,
-}
-
 #[derive(Debug, Default)]
 pub struct Waits {
     by_pod: HashMap<Uid, Wait>,
     by_claim: BTreeSet<(Key, Uid)>,
     timeouts: BTreeSet<(Time, Uid)>,
-    setbacks: HashMap<Key, Setbacks>,
-    resumptions: BTreeSet<(Time, Key)>,
+    /// The nodes on which binding each claim has failed, the latest last.
+    setbacks: HashMap<Key, Vec<Text>>,
 }
 
 impl Waits {
@@ -70,27 +58,22 @@ impl Waits {
         self.waiting_for(claim).for_each(|pod| effects.recheck(pod.clone()));
     }
 
-    /// Sends the pods that wait for a claim back to be scheduled, after a pause.
-    pub fn fail(&mut self, claim: &Key, reason: Text, effects: &mut Effects) {
-        let pods: Vec<_> = self.waiting_for(claim).cloned().collect();
-        if pods.is_empty() {
-            return;
-        }
-        let setbacks = self.setbacks.entry(claim.clone()).or_default();
-        for pod in pods {
+    /// Sends the pods that wait for a claim back to be scheduled.
+    pub fn fail(&mut self, claim: &Key, reason: &Text, effects: &mut Effects) {
+        for pod in self.waiting_for(claim).cloned().collect::<Vec<_>>() {
             let Some(wait) = self.by_pod.get_mut(&pod) else { continue };
             wait.failure = Some(reason.clone());
-            setbacks.nodes.retain(|node| *node != wait.node);
-            setbacks.nodes.push(wait.node.clone());
+            let nodes = self.setbacks.entry(claim.clone()).or_default();
+            nodes.retain(|node| *node != wait.node);
+            nodes.push(wait.node.clone());
+            if nodes.len() > REMEMBERED_NODES {
+                nodes.remove(0);
+            }
             effects.recheck(pod);
         }
-        setbacks.nodes.drain(..setbacks.nodes.len().saturating_sub(REMEMBERED_NODES));
-        setbacks.pause = (setbacks.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        setbacks.paused = Some(reason);
-        self.resumptions.insert((effects.now() + setbacks.pause, claim.clone()));
     }
 
-    pub fn setbacks(&self, claim: &Key) -> Option<&Setbacks> {
+    pub fn setbacks(&self, claim: &Key) -> Option<&Vec<Text>> {
         self.setbacks.get(claim)
     }
 
@@ -100,23 +83,17 @@ impl Waits {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let timeout = self.timeouts.first().map(|(time, _)| *time);
-        timeout.into_iter().chain(self.resumptions.first().map(|(time, _)| *time)).min()
+        self.timeouts.first().map(|(time, _)| *time)
     }
 
     pub fn pass_deadlines(&mut self, effects: &mut Effects) {
-        while let Some(pod) = pop_due(&mut self.timeouts, effects.now()) {
-            if let Some(wait) = self.by_pod.get_mut(&pod) {
-                let patience = humantime::format_duration(PATIENCE);
-                wait.failure = Some(format!("its claims were not bound within {patience}").into());
-                effects.recheck(pod);
-            }
-        }
-        while let Some(claim) = pop_due(&mut self.resumptions, effects.now()) {
-            if let Some(setbacks) = self.setbacks.get_mut(&claim) {
-                setbacks.paused = None;
-                effects.retry_waiting();
-            }
+        while self.next_deadline().is_some_and(|time| time <= effects.now())
+            && let Some((_, pod)) = self.timeouts.pop_first()
+            && let Some(wait) = self.by_pod.get_mut(&pod)
+        {
+            let patience = humantime::format_duration(PATIENCE);
+            wait.failure = Some(format!("its claims were not bound within {patience}").into());
+            effects.recheck(pod);
         }
     }
 
@@ -124,9 +101,4 @@ impl Waits {
         let from = self.by_claim.range((claim.clone(), Uid::default())..);
         from.take_while(move |(other, _)| other == claim).map(|(_, pod)| pod)
     }
-}
-
-fn pop_due<T: Ord>(deadlines: &mut BTreeSet<(Time, T)>, now: Time) -> Option<T> {
-    deadlines.first().filter(|(time, _)| *time <= now)?;
-    deadlines.pop_first().map(|(_, due)| due)
 }
