@@ -1,5 +1,6 @@
 //! The volumes of a pod that bear on where it runs.
 
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -8,7 +9,8 @@ use super::{Text, wire};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Volumes {
-    /// The PersistentVolumeClaims that it uses, those of ephemeral volumes included.
+    /// The PersistentVolumeClaims that it uses, those of ephemeral volumes included. Of two
+    /// that are equally large, the first gets the first pick of volumes.
     pub claims: Vec<Text>,
     /// Those of `claims` that it must own.
     pub ephemeral: Vec<Text>,
@@ -28,18 +30,15 @@ impl Volumes {
     /// `None` for the many pods whose volumes work on any node.
     pub fn of(metadata: &wire::Metadata, volumes: &[Volume]) -> Option<Self> {
         let mut all = Self::default();
+        let mut seen = HashSet::default();
         for volume in volumes {
-            if let Some(source) = &volume.persistent_volume_claim {
-                all.claims.push(source.claim_name.clone());
-            } else if volume.ephemeral.is_some() {
-                all.ephemeral.push(format!("{}-{}", metadata.name, volume.name).into());
-            }
+            let own = volume.ephemeral.map(|_| format!("{}-{}", metadata.name, volume.name).into());
+            let named = volume.persistent_volume_claim.as_ref().map(|it| it.claim_name.clone());
+            all.claims.extend(named.or(own.clone()).filter(|claim| seen.insert(claim.clone())));
+            all.ephemeral.extend(own);
             all.disks.extend(volume.disk());
             all.mounts.extend(volume.mounts());
         }
-        all.claims.extend(all.ephemeral.iter().cloned());
-        all.claims.sort_unstable();
-        all.claims.dedup();
         (all != Self::default()).then_some(all)
     }
 }

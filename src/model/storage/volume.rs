@@ -31,6 +31,8 @@ pub struct PersistentVolume {
     pub reach: Option<NodeSelector>,
     /// What a node attaches for it.
     pub disk: Option<Disk>,
+    /// False for a volume from before CSI, even if a CSI driver now attaches it.
+    pub is_csi: bool,
 }
 
 impl PersistentVolume {
@@ -113,6 +115,7 @@ impl From<Object<Spec, Status>> for PersistentVolume {
             deleting,
             claim,
             reach,
+            is_csi: spec.csi.is_some(),
             disk: spec.csi.or(migrated),
         }
     }

@@ -21,6 +21,8 @@ use super::rig::Rig;
 use crate::harness::{Cluster, Must};
 
 const PROBES_PER_CLUSTER: usize = 100;
+/// The last ones have rare cases: attachments of volumes from before CSI, and equally large claims.
+const USUAL_SEEDS: [usize; 8] = [0, 1, 2, 3, 4, 5, 152, 160];
 const FITS: &str = "fits:";
 const IN_FLIGHT: usize = 8;
 
@@ -52,8 +54,11 @@ const REFUSALS: [&str; 21] = [
 /// `MUSTER_DIFFERENTIAL_CASES` sets how many pods are compared, each on every node of its cluster.
 #[tokio::test]
 async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
-    let cases =
-        std::env::var("MUSTER_DIFFERENTIAL_CASES").map_or(600, |cases| cases.parse().must());
+    let cases = std::env::var("MUSTER_DIFFERENTIAL_CASES").map(|cases| cases.parse().must());
+    let seeds = cases.map_or(USUAL_SEEDS.to_vec(), |cases| {
+        (0..usize::div_ceil(cases, PROBES_PER_CLUSTER)).collect()
+    });
+    let cases = seeds.len() * PROBES_PER_CLUSTER;
     let unprotected = "--disable-admission-plugins=StorageObjectInUseProtection".to_owned();
     let cluster =
         Cluster::with(&Options { api_server_args: vec![unprotected], ..Options::default() }).await;
@@ -75,7 +80,7 @@ async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
 
     let (mut pairs, mut fitting, mut disagreements) = (0, 0, Vec::new());
     let mut refusals = BTreeMap::from(REFUSALS.map(|refusal| (refusal, 0)));
-    for seed in 0..usize::div_ceil(cases, PROBES_PER_CLUSTER) {
+    for seed in seeds {
         let (objects, probes) = populate(&cluster, Random::new(seed as u64, 10)).await;
         let messages = kube_scheduler_verdicts(&cluster, &url).await;
         let mut rig = Rig::with(&objects);

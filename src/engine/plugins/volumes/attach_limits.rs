@@ -67,7 +67,8 @@ impl AttachLimits {
         let attached = self.attached.get(name).map_or(&[][..], Vec::as_slice);
         let lingering = || {
             let own = attached.iter().filter(|attachment| attachment.driver == *driver);
-            let disks = own.filter_map(|it| self.catalog.volumes.get(&it.volume)?.disk.as_ref());
+            let volumes = own.filter_map(|attachment| self.catalog.volumes.get(&attachment.volume));
+            let disks = volumes.filter(|volume| volume.is_csi).flat_map(|volume| &volume.disk);
             disks.filter(is_extra).collect::<HashSet<_>>().len()
         };
         new == 0
