@@ -76,13 +76,7 @@ impl VolumeBinding {
         };
         let (mut all_bound, mut undecided) = (true, false);
         for key in claims_of(pod) {
-            let claim = self.decisions.supply.catalog.claims.get(&key);
-            let volume = claim.and_then(|claim| claim.volume.as_ref());
-            let known = |name| self.decisions.supply.catalog.volumes.contains_key(name);
-            // The watches of claims and volumes are not ordered against each other.
-            if claim.is_some_and(|claim| !claim.lost && !claim.deleting)
-                && volume.is_some_and(|name| !known(name) || claim.is_some_and(|it| !it.bound))
-            {
+            if self.decisions.supply.catalog.is_being_bound(&key) {
                 all_bound = false;
                 continue;
             }

@@ -28,6 +28,14 @@ pub enum Update {
 }
 
 impl Catalog {
+    /// Whether a claim names its volume, but the binder or the watch of volumes has yet to catch up.
+    pub fn is_being_bound(&self, claim: &Key) -> bool {
+        self.claims.get(claim).is_some_and(|claim| {
+            let is_behind = |volume| !claim.bound || !self.volumes.contains_key(volume);
+            !claim.lost && !claim.deleting && claim.volume.as_ref().is_some_and(is_behind)
+        })
+    }
+
     pub fn observe(&mut self, change: Change) -> Option<Update> {
         match change {
             Change::Storage(StorageObject::Claim(new)) => {
