@@ -140,7 +140,8 @@ impl Engine {
     pub fn next_deadline(&self) -> Option<Time> {
         let decisions = (self.effects.leading && (self.reconfigure || self.has_decisions()))
             .then(|| self.line.resume_at.max(self.now()));
-        [decisions, self.timers.next(), self.framework.next_deadline()].into_iter().flatten().min()
+        let timers = self.timers.next().filter(|_| self.effects.leading);
+        [decisions, timers, self.framework.next_deadline()].into_iter().flatten().min()
     }
 
     pub fn plugin<P: Plugin>(&self) -> Option<&P> {

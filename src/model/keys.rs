@@ -12,6 +12,8 @@ pub const LEGACY_QUEUE: &str = "queue";
 
 pub const SPARK_APP_ID: &str = "spark-app-selector";
 pub const SPARK_ROLE: &str = "spark-role";
+/// The labels that Spark gives to a driver and its executors alike.
+pub const SPARK_SHARED_LABELS: [&str; 3] = [SPARK_APP_ID, "spark-app-name", "spark-version"];
 
 pub const SCHEDULE: &str = "muster.dev/schedule";
 pub const GANG: &str = "muster.dev/gang";

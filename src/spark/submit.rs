@@ -7,8 +7,6 @@ use crate::engine::Inference;
 use crate::model::{GangSpec, Occupant, SparkRole, keys, wire};
 
 const VERSION_LABEL: &str = "spark-version";
-/// The labels that Spark gives to a driver and its executors alike.
-const SHARED_LABELS: [&str; 3] = [keys::SPARK_APP_ID, "spark-app-name", VERSION_LABEL];
 
 /// Sizes the gang from the driver's `spark.properties` and the executor pod template, if any.
 pub fn submitted_gang(
@@ -20,7 +18,7 @@ pub fn submitted_gang(
     let settings = Settings::from_properties(properties)?.known_to(version);
     let template = executor_template.map(read_template).transpose()?.unwrap_or_default();
     let mut executor = SparkPod::new(SparkRole::Executor, &settings, template)?;
-    let shared = driver.labels.filtered(|key| SHARED_LABELS.contains(&key));
+    let shared = driver.labels.filtered(|key| keys::SPARK_SHARED_LABELS.contains(&key));
     executor.labels = overlay(&executor.labels, entries_of(&shared));
 
     let mut gang = GangSpec::like(driver, Some(&SparkRole::Driver.task_group()), 1);

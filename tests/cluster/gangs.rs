@@ -88,6 +88,7 @@ async fn a_wrong_estimate_is_corrected_and_a_finalizer_does_not_overfill_a_node(
 #[tokio::test]
 async fn without_a_webhook_bad_pods_are_rejected_and_the_rest_run_by_the_rules() {
     let cluster = Cluster::start().await.with_kubelets().await;
+    cluster.create_namespace("muster", &[]).await.must();
     let _scheduler = cluster.start_scheduler(cluster.admin(), &[]).await;
     let cordoned = node("cordoned").merge(json!({"spec": {"unschedulable": true}}));
     cluster

@@ -24,7 +24,7 @@ fn the_defaults_in_the_manual_are_the_real_ones() {
             text += &format!("  {key}: {default}\n");
         }
     }
-    assert_eq!(text.lines().count(), 32);
+    assert_eq!(text.lines().count(), 33);
     assert_eq!(load(&text).settings, Settings::default());
 }
 
@@ -35,7 +35,7 @@ fn every_key_sets_its_own_field() {
 gangs: {timeout: 1s, gatherFor: 0, replacementHold: 3s, stepAsideAfter: 4s, inferenceTimeout: 5s}
 placeholders: {image: 'mirror.example:5000/pause:3'}
 exclusion: {enabled: no, avoidAfterFailures: 11, avoidFor: 1s, applicationFailures: 12,
-  applicationDuration: 2s, vouchAfter: 3s, window: 15, failures: 14, applications: 13,
+  applicationDuration: 2s, vouchAfter: 3s, evidenceFor: 9s, window: 15, failures: 14, applications: 13,
   namespaces: 9, duration: 4s, trialPods: 16, trialSuccesses: 17, failedTrialFactor: 18,
   maxDuration: 5s, maxPercent: 19, escapeAfter: 6s, driverWait: 7s, startTimeout: 8s, taint: true}",
     )
@@ -52,6 +52,7 @@ exclusion: {enabled: no, avoidAfterFailures: 11, avoidFor: 1s, applicationFailur
         enabled: false,
         avoid_after_failures: 11,
         avoid_for: s(1),
+        evidence_for: s(9),
         application_failures: 12,
         application_duration: s(2),
         vouch_after: s(3),

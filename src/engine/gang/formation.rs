@@ -11,7 +11,7 @@ use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
 use crate::engine::{Action, Engine, Inference};
 use crate::model::{
-    GangRequest, GangSize, GangSpec, Occupant, SparkRole, Text, TimeoutPolicy, Uid,
+    GangRequest, GangSize, GangSpec, Occupant, SparkRole, Text, TimeoutPolicy, Uid, keys,
 };
 
 impl Group {
@@ -108,6 +108,22 @@ impl Engine {
             }
             _ => return,
         };
+        let mut spec = Arc::unwrap_or_clone(spec);
+        if entry.membership().spark_role == Some(SparkRole::Driver) {
+            // Task groups seldom list Spark's own labels, which executors' affinities refer to.
+            let shared =
+                entry.pod.occupant.labels.filtered(|key| keys::SPARK_SHARED_LABELS.contains(&key));
+            let own = entry.membership().task_group.as_ref();
+            for group in spec.groups.iter_mut().filter(|group| Some(&group.name) != own) {
+                let given = group
+                    .labels
+                    .iter()
+                    .chain(shared.iter())
+                    .map(|(key, value)| (key.clone(), value.clone()));
+                group.labels =
+                    given.chain([(keys::SPARK_ROLE.into(), "executor".into())]).collect();
+            }
+        }
         self.add_groups(app, &spec);
     }
 
@@ -187,8 +203,7 @@ impl Engine {
             && !membership.placeholder
         {
             let mut open = gang.groups.iter().enumerate().filter(|(_, group)| {
-                group.min > 0
-                    && !group.template.labels.has(crate::model::keys::SPARK_ROLE, "driver")
+                group.min > 0 && !group.template.labels.has(keys::SPARK_ROLE, "driver")
             });
             index = open.next().filter(|_| open.next().is_none()).map(|(index, _)| index);
         }
