@@ -61,9 +61,8 @@ fn exhaustive(
         }
         for node in framework.nodes().all().clone().iter() {
             let has_room = member.occupant.shape.requests.fits_in(&framework.nodes()[node].free);
-            if !(has_room && may(at, node) && tried.insert((app(member), node)))
-                || !framework.fits(&candidate(member), node)
-            {
+            let is_new = has_room && may(at, node) && tried.insert((app(member), node));
+            if !is_new || !framework.fits(&candidate(member), node) {
                 continue;
             }
             let seat = framework.seat(node, &member.occupant, Sitter::Tentative);

@@ -9,6 +9,8 @@ const KEYS: [&str; 3] = [HOST, ZONE, "rack"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
+type AddRule = fn(&mut Random, &mut Value);
+
 impl Random {
     /// A waiting pod with a few rules, so that one seldom hides another. Then any claim made for it.
     pub fn probe(&mut self, name: &str) -> (Value, Option<Value>) {
@@ -35,7 +37,7 @@ impl Random {
         let mut pod = self.plain(name);
         let spec = &mut pod["spec"];
         spec["nodeName"] = json!(self.node_name());
-        let rules: [(u8, fn(&mut Self, &mut Value)); 5] = [
+        let rules: [(u8, AddRule); 5] = [
             (12, Self::add_requests),
             (30, Self::add_ports),
             (40, Self::add_volumes),
