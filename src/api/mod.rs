@@ -1,24 +1,31 @@
-//! REST, metrics and the dashboard.
+//! REST, metrics and the dashboard. Everything here only reads.
 
+mod dashboard;
+mod guard;
+mod history;
 pub mod metrics;
+mod native;
 pub mod probes;
+mod reader;
+mod reply;
+mod yunikorn;
 
-use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use axum::http::StatusCode;
+use axum::{Router, middleware};
 
 use crate::cluster::EngineHandle;
+use reader::Reader;
+use reply::Failure;
 
-/// What the scheduler serves on `--api-addr`.
-pub fn router(handle: EngineHandle) -> Router {
-    Router::new().route("/api/v1/status", get(status)).with_state(handle)
-}
-
-async fn status(State(handle): State<EngineHandle>) -> Json<Value> {
-    Json(json!({
-        "version": env!("CARGO_PKG_VERSION"),
-        "role": handle.role(),
-        "configurationError": handle.configuration().error,
-    }))
+/// What the scheduler serves on `--api-addr`. It also answers to the names in `hosts`.
+pub fn router(handle: EngineHandle, hosts: Vec<String>) -> Router {
+    let reader = Reader::new(handle);
+    let history = history::History::record(reader.clone());
+    Router::new()
+        .nest("/api/v1", native::routes(history.clone()))
+        .nest("/ws/v1", yunikorn::routes(history))
+        .merge(dashboard::routes())
+        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such path"))
+        .layer(middleware::from_fn_with_state(hosts.into(), guard::guard))
+        .with_state(reader)
 }

@@ -1,11 +1,20 @@
 //! The `muster` command line. Each command has a file with its `Args` and its `run`.
 
+mod apps;
 mod cleanup;
+mod dashboard;
 mod exclusion;
+mod explain;
+mod input;
 mod janitor;
 mod nodes;
+mod queues;
+mod remote;
+mod report;
 mod sandbox;
 mod scheduler;
+mod simulate;
+mod table;
 mod validate;
 mod webhook;
 
@@ -14,7 +23,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -38,6 +47,19 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say why a pod or an application waits, and what would let it start.
+    Explain(explain::Args),
+    /// Show the queue tree, with what each queue uses and waits for.
+    Queues(report::ReportArgs),
+    /// Show the applications, those that wait first.
+    #[command(alias = "applications")]
+    Apps(apps::Args),
+    /// Show the nodes, or exclude or readmit one.
+    Nodes(nodes::Args),
+    /// Forward a port on this machine to the dashboard.
+    Dashboard(dashboard::Args),
+    /// Show what would start, wait or be preempted. Needs no cluster.
+    Simulate(simulate::Args),
     /// Schedule pods.
     Scheduler(scheduler::Args),
     /// Serve the admission webhook.
@@ -46,12 +68,12 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Check a queues.yaml, or a ConfigMap that holds one.
     Validate(validate::Args),
-    /// Show the nodes, or exclude or readmit one.
-    Nodes(nodes::Args),
     /// Delete the blocks of ended Spark applications. Runs beside the block service.
     Janitor(janitor::Args),
     /// Remove placeholders and marks on nodes, once the scheduler has been uninstalled.
     Cleanup(cleanup::Args),
+    /// Print a shell's completion script.
+    Completion { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -79,6 +101,12 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.log_format);
     exit_code(match cli.command {
+        Command::Explain(args) => explain::run(args),
+        Command::Queues(args) => queues::run(args),
+        Command::Apps(args) => apps::run(args),
+        Command::Dashboard(args) => dashboard::run(args),
+        Command::Simulate(args) => simulate::run(args),
+        Command::Completion { shell } => complete(shell),
         Command::Scheduler(args) => scheduler::run(args),
         Command::Webhook(args) => webhook::run(args),
         Command::Sandbox(args) => sandbox::run(args),
@@ -87,6 +115,13 @@ pub fn main() -> ExitCode {
         Command::Janitor(args) => janitor::run(args),
         Command::Cleanup(args) => cleanup::run(args),
     })
+}
+
+fn complete(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    report::print(&String::from_utf8(script)?)?;
+    Ok(())
 }
 
 fn exit_code(outcome: Outcome) -> ExitCode {

@@ -1,16 +1,18 @@
 //! `muster nodes`.
 
-use std::path::PathBuf;
-
+use super::report::ReportArgs;
+use super::table::{bar, heading, or_dash, rounded, table};
 use super::{Outcome, exclusion};
+use crate::engine::health::ExclusionView;
+use crate::engine::views::NodeRow;
+use crate::model::Resource;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    change: Change,
-    /// The kubeconfig to use [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    change: Option<Change>,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -19,9 +21,47 @@ enum Change {
     Readmit(exclusion::ReadmitArgs),
 }
 
-pub fn run(args: Args) -> Outcome {
-    match args.change {
-        Change::Exclude(change) => exclusion::exclude(change, args.kubeconfig),
-        Change::Readmit(change) => exclusion::readmit(change, args.kubeconfig),
+pub fn run(Args { change, report }: Args) -> Outcome {
+    match change {
+        Some(Change::Exclude(change)) => exclusion::exclude(change, report.remote.kubeconfig),
+        Some(Change::Readmit(change)) => exclusion::readmit(change, report.remote.kubeconfig),
+        None => report.show(|_| "nodes".into(), describe),
     }
+}
+
+fn describe(nodes: Vec<NodeRow>) -> String {
+    if nodes.is_empty() {
+        return "No nodes found.\n".into();
+    }
+    let names = ["NODE", "STATE", "ZONE", "USAGE", "CPU", "MEMORY", "PODS", "EXCLUDED"];
+    table(std::iter::once(heading(&names)).chain(nodes.iter().map(row)))
+}
+
+fn row(node: &NodeRow) -> Vec<String> {
+    let mut taken = node.used.resources();
+    taken += &node.foreign.resources();
+    let of_all = |resource: Resource| {
+        let [taken, all] = [taken.get(&resource), node.allocatable.of(&resource)];
+        format!("{}/{}", rounded(&resource, taken), rounded(&resource, all))
+    };
+    let exclusion = |ExclusionView { exclusion, on_trial, .. }: &ExclusionView| match on_trial {
+        true => format!("on trial for {}", exclusion.scope),
+        false => format!("for {} until {}: {}", exclusion.scope, exclusion.until, exclusion.reason),
+    };
+    let broadest =
+        node.exclusions.iter().min_by_key(|it| it.exclusion.scope.kind() == "application");
+    let excluded = broadest.map(exclusion).map(|first| match node.exclusions.len() - 1 {
+        0 => first,
+        more => format!("{first} (and {more} more)"),
+    });
+    vec![
+        node.name.to_string(),
+        node.state.to_string(),
+        or_dash(node.zone.as_ref()),
+        bar(taken.dominant_share(&node.allocatable.resources())),
+        of_all(Resource::Cpu),
+        of_all(Resource::Memory),
+        of_all(Resource::Pods),
+        or_dash(excluded),
+    ]
 }

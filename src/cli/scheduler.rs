@@ -21,6 +21,10 @@ pub struct Args {
     /// Where to serve the REST API and the dashboard. They have no authentication.
     #[arg(long, default_value = "127.0.0.1:9080", value_name = "ADDRESS")]
     api_addr: SocketAddr,
+    /// A host name that the API may be reached by, besides localhost, IP addresses and the names
+    /// of Services. Repeat it for more.
+    #[arg(long = "api-host", value_name = "NAME")]
+    api_hosts: Vec<String>,
     /// Where to serve /metrics, /healthz and /readyz.
     #[arg(long, default_value = "0.0.0.0:9090", value_name = "ADDRESS")]
     metrics_addr: SocketAddr,
@@ -63,7 +67,7 @@ fn run_with(args: Args, new_engine: impl Fn(u64) -> Engine) -> Outcome {
         report(panic);
         std::process::exit(101);
     }));
-    let Args { cluster, scheduler_names, api_addr, metrics_addr, lease_duration } = args;
+    let Args { cluster, scheduler_names, api_addr, api_hosts, metrics_addr, lease_duration } = args;
     let ClusterArgs { kubeconfig, namespace, config_map } = cluster;
     let options = Options {
         kubeconfig,
@@ -71,6 +75,7 @@ fn run_with(args: Args, new_engine: impl Fn(u64) -> Engine) -> Outcome {
         config_map,
         scheduler_names,
         api_addr,
+        api_hosts,
         metrics_addr,
         lease_duration,
     };

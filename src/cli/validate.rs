@@ -1,8 +1,6 @@
 //! `muster validate`.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::config::{Config, Found, MAX_FILE_BYTES, Order, QueueSpec};
 
@@ -18,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> super::Outcome {
     let name = args.file.display().to_string();
-    let text = read(&args.file).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let text = super::input::read(&args.file, MAX_FILE_BYTES)?;
     let mut report = String::new();
     for found in Config::find_in(&name, &text)? {
         for warning in &found.config.warnings {
@@ -26,21 +24,8 @@ pub fn run(args: Args) -> super::Outcome {
         }
         report += &describe(&found);
     }
-    match io::stdout().write_all(report.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn read(path: &Path) -> io::Result<String> {
-    let input: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut input = input.take(MAX_FILE_BYTES as u64 + 1);
-    let text = io::read_to_string(&mut input);
-    if input.limit() == 0 {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    text
+    super::report::print(&report)?;
+    Ok(())
 }
 
 fn describe(found: &Found) -> String {

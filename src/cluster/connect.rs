@@ -21,7 +21,8 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> 
     Ok(find(kubeconfig).await?.try_into()?)
 }
 
-pub(super) async fn find(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
+/// The settings that [`connect`] makes its client from.
+pub async fn find(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
     let Some(path) = kubeconfig else { return Ok(Config::infer().await?) };
     let unusable = |cause| ConnectError::Kubeconfig { path: path.into(), cause: Box::new(cause) };
     let file = Kubeconfig::read_from(path).map_err(unusable)?;

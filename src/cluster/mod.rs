@@ -30,7 +30,7 @@ mod watch;
 mod writes;
 
 pub use cleanup::{Cleaned, CleanupError, clean_up};
-pub use connect::{ConnectError, connect};
+pub use connect::{ConnectError, connect, find};
 pub use handle::{Configuration, EngineHandle, Role, Stopping};
 pub use lease::API_ADDR_ANNOTATION;
 pub use scheduler::{Options, StartError, run};

@@ -41,6 +41,7 @@ pub struct Options {
     pub config_map: String,
     pub scheduler_names: Vec<Text>,
     pub api_addr: SocketAddr,
+    pub api_hosts: Vec<String>,
     pub metrics_addr: SocketAddr,
     pub lease_duration: Duration,
 }
@@ -62,7 +63,8 @@ pub async fn run(
 ) -> Result<(), StartError> {
     let cluster = find(options.kubeconfig.as_deref()).await?;
     let (handle, mut questions) = EngineHandle::new();
-    let api_addr = probes::spawn_server(options.api_addr, api::router(handle.clone())).await?;
+    let routes = api::router(handle.clone(), options.api_hosts);
+    let api_addr = probes::spawn_server(options.api_addr, routes).await?;
     let replica = Replica {
         candidate: Candidate {
             namespace: options.namespace,

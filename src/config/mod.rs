@@ -13,7 +13,7 @@ mod yaml;
 pub use manifest::Found;
 pub use problem::ConfigError;
 pub use queues::{
-    Holder, Limit, NodePolicy, NodeSort, Order, Placement, PreemptionPolicy, QueueSpec, Queues,
+    DEFAULT_QUEUES, Holder, Limit, NodePolicy, NodeSort, Order, Placement, PreemptionPolicy, QueueSpec, Queues,
     Rejection, Submission,
 };
 pub use settings::{

@@ -30,8 +30,9 @@ use crate::model::{Namespace, Resource};
 use rules::Rule;
 use tree::Tree;
 
-/// No rule looks at the queue that a pod asks for, so it cannot leave its namespace's quota.
-const A_QUEUE_PER_NAMESPACE: &str = "
+/// A queue for each namespace. No rule looks at the queue that a pod asks for, so it cannot leave
+/// its namespace's quota.
+pub const DEFAULT_QUEUES: &str = "
 partitions:
   - placementrules: [{name: tag, value: namespace, create: true}]
     queues: [{name: root, submitacl: '*'}]
@@ -64,7 +65,7 @@ impl<'a> Context<'a> {
 
 impl Default for Queues {
     fn default() -> Self {
-        yaml::document(A_QUEUE_PER_NAMESPACE)
+        yaml::document(DEFAULT_QUEUES)
             .and_then(|top| Self::read(&top, &mut Warnings::default()))
             .expect("the built-in queues are valid")
     }

@@ -1,0 +1,58 @@
+// The first page: the cluster at a glance, and what waits.
+
+import { applicationTable } from "./applications.js";
+import { charts } from "./charts.js";
+import { h } from "./dom.js";
+import { amount, counted, mainResources, number, resourceName, span } from "./format.js";
+import { bar, card, empty, get, link } from "./parts.js";
+import { QUEUE_LEGEND, count, queueTable } from "./queues.js";
+
+const SHOWN_QUEUES = 12;
+const SHOWN_WAITING = 6;
+
+/** @type {import("./parts.js").View} */
+export async function overview() {
+  /** @type {[import("./queues.js").Overview, import("./applications.js").AppPage, Element]} */
+  const [cluster, page, history] = await Promise.all([get("queues"), get("applications", { limit: SHOWN_WAITING }), charts("root")]);
+  const waiting = count(cluster.activity, true);
+  const first = page.applications.slice(0, waiting);
+  const shallow = [...cluster.queues].sort((a, b) => a.path.split(".").length - b.path.split(".").length).slice(0, SHOWN_QUEUES);
+  const queues = cluster.queues.filter((queue) => shallow.includes(queue));
+  const more = cluster.queues.length > queues.length;
+  return [
+    h("div.row.tiles", {}, tiles(cluster)),
+    history,
+    card("Queues", more ? link("queues", {}, `All ${counted(cluster.queues.length, "queue")}`) : QUEUE_LEGEND(), queueTable(cluster, queues)),
+    card("Waiting",
+      waiting > first.length && link("applications", {}, `All ${number(waiting)}`),
+      first.length ? applicationTable(first, page.now) : empty("Nothing is waiting."),
+    ),
+  ];
+}
+
+/** @param {import("./queues.js").Overview} cluster */
+function tiles({ now, nodes, excludedNodes, nodesOnTrial, capacity, foreign, placeholders, activity, queues: [root] }) {
+  /** @type {(view: string, label: string, figure: import("./dom.js").Child, ...rest: Element[]) => Element} */
+  const tile = (view, label, figure, ...rest) => h("a.card.tile", { href: `#/${view}` }, h("small", {}, label), h("b", {}, figure), rest);
+  /** @param {string} text */
+  const note = (text) => h("small", {}, text);
+  const excluded = excludedNodes.everyone + excludedNodes.namespace;
+  const troubled = [excluded && `${number(excluded)} excluded`, nodesOnTrial && `${number(nodesOnTrial)} on trial`];
+  const longest = activity.waitingSince && `the longest for ${span(activity.waitingSince, now)}`;
+  const rejected = activity.applications.Rejected;
+  const loads = mainResources(capacity).map((it) =>
+    tile("queues", resourceName(it),
+      [amount(it, root.used[it]), h("span.dim", {}, ` of ${amount(it, capacity[it])}`)],
+      bar({ used: root.used[it], foreign: foreign[it] }, capacity[it]),
+      note(foreign[it] ? `other schedulers use ${amount(it, foreign[it])}` : ""),
+    ),
+  );
+  return [
+    tile("applications?state=Running", "Running", number(count(activity, false)),
+      note(counted(activity.placedPods, "pod") + (placeholders ? `, ${counted(placeholders, "placeholder")}` : ""))),
+    tile("applications", "Waiting", number(count(activity, true)),
+      note([longest, rejected && `${number(rejected)} rejected`].filter(Boolean).join(", ") || "applications")),
+    ...loads,
+    tile("nodes", "Nodes", number(nodes), note(troubled.filter(Boolean).join(", ") || "none excluded")),
+  ];
+}

@@ -1,0 +1,40 @@
+//! `muster explain`.
+
+use super::Outcome;
+use super::remote::with_query;
+use super::report::ReportArgs;
+use super::table::printable;
+use crate::engine::views::Explanation;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pod's name, or app/ID, or job/NAME.
+    name: String,
+    /// Its namespace [default: that of the kubeconfig's context]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub fn run(Args { name, namespace, report }: Args) -> Outcome {
+    let path = |default: &str| {
+        let namespace = namespace.as_deref().unwrap_or(default);
+        with_query("explain", &[("namespace", Some(namespace)), ("name", Some(&name))])
+    };
+    report.show(path, |explanation| describe(&explanation))
+}
+
+pub fn describe(explanation: &Explanation) -> String {
+    let mut lines = vec![explanation.summary.clone()];
+    lines.extend((!explanation.facts.is_empty()).then(String::new));
+    for fact in &explanation.facts {
+        let topics = std::iter::once(fact.topic.as_str()).chain(std::iter::repeat(""));
+        lines.extend(topics.zip(&fact.lines).map(|(topic, line)| format!("  {topic:13}{line}")));
+    }
+    if !explanation.remedies.is_empty() {
+        lines.extend([String::new(), "What would let it start:".into()]);
+        lines.extend(explanation.remedies.iter().map(|remedy| format!("  {remedy}")));
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}

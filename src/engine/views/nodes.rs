@@ -1,0 +1,181 @@
+//! The nodes, and what takes room on them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Amounts;
+use crate::engine::Engine;
+use crate::engine::health::{Counters, ExclusionView, Health, Scope};
+use crate::engine::nodes::{NodeId, Seat, Sitter};
+use crate::model::{Labels, Node, Resources, Taint, Text, Uid};
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+const NOT_READY: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeState {
+    Ready,
+    NotReady,
+    Cordoned,
+    /// Marked for interruption or removal.
+    Leaving,
+    /// For a namespace or for everyone.
+    Excluded,
+    OnTrial,
+}
+
+impl fmt::Display for NodeState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRow {
+    pub name: Text,
+    pub state: NodeState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Text>,
+    pub allocatable: Amounts,
+    /// By Muster's pods and slots.
+    pub used: Amounts,
+    /// By other schedulers' pods.
+    pub foreign: Amounts,
+    /// Some of its room is kept for an application that waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclusions: Vec<ExclusionView>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeDetail {
+    #[serde(flatten)]
+    pub row: NodeRow,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub seats: Vec<SeatRow>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SeatKind {
+    Pod,
+    Slot,
+    Held,
+    Foreign,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SeatRow {
+    pub kind: SeatKind,
+    pub namespace: Option<Text>,
+    /// The pod, or the slot's placeholder.
+    pub pod: Option<Text>,
+    pub uid: Option<Uid>,
+    pub application: Option<Text>,
+    pub requests: Amounts,
+}
+
+impl Engine {
+    /// In no order: the caller sorts them, on its own time.
+    pub fn node_rows(&self) -> Vec<NodeRow> {
+        let (nodes, health) = (self.framework.nodes(), self.plugin());
+        nodes
+            .all()
+            .iter()
+            .filter_map(|id| Some(self.node_row(id, nodes.node(id)?, health)))
+            .collect()
+    }
+
+    pub fn node_detail(&self, name: &str) -> Option<NodeDetail> {
+        self.detail_of(self.framework.nodes().named(name)?)
+    }
+
+    /// In no order.
+    pub fn node_details(&self) -> Vec<NodeDetail> {
+        self.framework.nodes().all().iter().filter_map(|id| self.detail_of(id)).collect()
+    }
+
+    pub fn health_counters(&self) -> Counters {
+        self.plugin().map(Health::counters).unwrap_or_default()
+    }
+
+    fn detail_of(&self, id: NodeId) -> Option<NodeDetail> {
+        let nodes = self.framework.nodes();
+        let node = nodes.node(id)?;
+        let mut seats: Vec<_> = nodes.seats_on(id).map(|seat| self.seat_row(seat)).collect();
+        seats.sort_by(|a, b| (a.kind, &a.namespace, &a.pod).cmp(&(b.kind, &b.namespace, &b.pod)));
+        let row = self.node_row(id, node, self.plugin());
+        Some(NodeDetail { row, labels: node.labels.clone(), taints: node.taints.clone(), seats })
+    }
+
+    fn node_row(&self, id: NodeId, node: &Node, health: Option<&Health>) -> NodeRow {
+        let nodes = self.framework.nodes();
+        let (mut used, mut foreign, mut held) = (Resources::default(), Resources::default(), false);
+        for seat in nodes.seats_on(id) {
+            match seat.sitter {
+                Sitter::Pod(_) | Sitter::Slot(_) => used += &seat.room,
+                Sitter::Foreign => foreign += &seat.room,
+                Sitter::Tentative => held = true,
+            }
+        }
+        let exclusions = health.map(|health| health.exclusions_of(id, nodes)).unwrap_or_default();
+        NodeRow {
+            name: node.name.clone(),
+            state: state_of(node, &exclusions),
+            zone: node.labels.get(ZONE).cloned(),
+            allocatable: (&node.allocatable).into(),
+            used: (&used).into(),
+            foreign: (&foreign).into(),
+            held,
+            exclusions,
+        }
+    }
+
+    fn seat_row(&self, seat: &Seat) -> SeatRow {
+        let (kind, pod, app) = match seat.sitter {
+            Sitter::Pod(pod) => (SeatKind::Pod, Some(pod), self.pods[pod].app),
+            Sitter::Slot(slot) => {
+                let slot = &self.slots[slot];
+                (SeatKind::Slot, slot.placeholder.as_ref().and_then(|it| it.pod), Some(slot.app))
+            }
+            Sitter::Foreign => {
+                let pod = seat.occupant.as_ref().and_then(|it| self.pods.find(&it.uid));
+                (SeatKind::Foreign, pod, None)
+            }
+            Sitter::Tentative => (SeatKind::Held, None, None),
+        };
+        let (pod, app) = (pod.map(|pod| &self.pods[pod].pod), app.map(|app| &self.apps[app].key));
+        SeatRow {
+            kind,
+            namespace: app.map(|app| &app.namespace).or(pod.map(|pod| pod.namespace())).cloned(),
+            pod: pod.map(|pod| pod.name.clone()),
+            uid: pod.map(|pod| pod.uid().clone()),
+            application: app.map(|app| app.id.clone()),
+            requests: (&seat.room).into(),
+        }
+    }
+}
+
+fn state_of(node: &Node, exclusions: &[ExclusionView]) -> NodeState {
+    let mut broad =
+        exclusions.iter().filter(|it| !matches!(it.exclusion.scope, Scope::Application { .. }));
+    if node.taints.iter().any(|taint| NOT_READY.contains(&taint.key.as_str())) {
+        NodeState::NotReady
+    } else if node.leaving {
+        NodeState::Leaving
+    } else if broad.clone().any(|it| !it.on_trial) {
+        NodeState::Excluded
+    } else if node.cordoned {
+        NodeState::Cordoned
+    } else if broad.next().is_some() {
+        NodeState::OnTrial
+    } else {
+        NodeState::Ready
+    }
+}
