@@ -209,7 +209,9 @@ mod tests {
     fn nothing_is_kept_for_selectors_that_are_no_longer_used() {
         let mut framework = Framework::new(vec![Box::<PodAffinity>::default()]);
         let mut effects = Effects::default();
-        let only = Node::from(serde_json::from_value::<wire::Node>(node("only").into()).unwrap());
+        let only = Node::from(
+            serde_json::from_value::<wire::Node>(node("only").cpu("64").into()).unwrap(),
+        );
         let id = framework.node_id(&only.name);
         framework.replace_node(id, Some(only), &mut effects);
         let mut seats = Vec::new();
