@@ -122,6 +122,6 @@ fn memory_stays_flat() {
     let mut samples = Vec::new();
     workload::churn(nodes, outcomes, 4, || samples.push(resident_kib()));
     println!("KiB resident after each quarter of {outcomes} outcomes: {samples:?}");
-    let bytes_per_outcome = samples[3].saturating_sub(samples[1]) * 1024 / (outcomes / 2);
+    let bytes_per_outcome = samples[3].saturating_sub(samples[2]) * 1024 / (outcomes / 4);
     assert!(bytes_per_outcome < 16, "{samples:?}");
 }
