@@ -1,4 +1,5 @@
 //! Spark applications.
 
 mod blocks;
+mod examples;
 mod sizes;
