@@ -40,10 +40,12 @@ struct Files {
     settings: Option<String>,
 }
 
-/// What the leader has yet to write about the ConfigMap as it stands.
-enum Owed {
-    Copy(Files),
-    Complaint(PodRef, String),
+/// What the leader has yet to write.
+#[derive(Default)]
+struct Owed {
+    /// A good edit is still to be saved when a bad one follows it at once.
+    copy: Option<Files>,
+    complaint: Option<(PodRef, String)>,
 }
 
 pub(super) struct ConfigFollower {
@@ -60,14 +62,11 @@ impl ConfigFollower {
     pub async fn run(self) {
         let collection = core_path(&self.namespace, "configmaps");
         let mut watch = Watch::named(&self.transport, &collection, &self.name);
-        let (mut current, mut handled, mut owed) = (None, None, None);
+        let (mut current, mut handled, mut owed) = (None, None, Owed::default());
         loop {
             let changes = {
                 let paying = async {
-                    if let Some(debt) = &owed {
-                        self.pay(debt).await;
-                    }
-                    owed = None;
+                    self.pay(&mut owed).await;
                     std::future::pending().await
                 };
                 tokio::select! {
@@ -88,24 +87,28 @@ impl ConfigFollower {
                 }
             }
             if handled.as_ref() != Some(&current) {
-                owed = match current.clone() {
-                    Some((uid, files)) => Some(self.take_edit(uid, files).await),
+                owed.complaint = None;
+                match current.clone() {
+                    Some((uid, files)) => self.take_edit(uid, files, &mut owed).await,
                     None => self.take_absence().await,
-                };
+                }
                 handled = Some(current.clone());
             }
         }
     }
 
-    async fn take_edit(&self, uid: Uid, files: Files) -> Owed {
-        let Err(problem) = self.put_in_force(files.clone()).await else { return Owed::Copy(files) };
+    async fn take_edit(&self, uid: Uid, files: Files, owed: &mut Owed) {
+        let Err(problem) = self.put_in_force(files.clone()).await else {
+            owed.copy = Some(files);
+            return;
+        };
         let complaint = self.fall_back(&problem.to_string()).await;
         let (namespace, name) = (self.namespace.as_str().into(), self.name.as_str().into());
-        Owed::Complaint(PodRef { namespace, name, uid }, complaint)
+        owed.complaint = Some((PodRef { namespace, name, uid }, complaint));
     }
 
     /// Deleting the ConfigMap lifts no limit. The defaults are for a cluster that never had one.
-    async fn take_absence(&self) -> Option<Owed> {
+    async fn take_absence(&self) {
         let has_had_one =
             self.in_force.borrow().parsed.is_some() || self.last_good().await.is_some();
         if has_had_one {
@@ -113,7 +116,6 @@ impl ConfigFollower {
         } else {
             self.put_in_force(Files::default()).await.expect("the defaults are valid");
         }
-        None
     }
 
     /// Returns what to tell the operator.
@@ -169,25 +171,20 @@ impl ConfigFollower {
     }
 
     /// Waits until this replica leads.
-    async fn pay(&self, owed: &Owed) {
+    async fn pay(&self, owed: &mut Owed) {
         self.writer.room().await;
-        match owed {
-            Owed::Complaint(subject, text) => {
-                self.writer.report(Report::bad_config(
-                    subject.clone(),
-                    text.into(),
-                    self.clock.now(),
-                ));
-            }
-            Owed::Copy(files) => {
-                let metadata = json!({"name": last_good_name(&self.name)});
-                let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
-                let call = Call::apply(self.copy_path(), &copy);
-                while let Err(refusal) = self.writer.settle("configuration", &call).await {
-                    warn!("cannot save a copy of the configuration: {}", refusal.message);
-                    tokio::time::sleep(SAVE_RETRY).await;
-                }
-            }
+        if let Some((subject, text)) = owed.complaint.take() {
+            self.writer.report(Report::bad_config(subject, text.into(), self.clock.now()));
         }
+        let Some(files) = &owed.copy else { return };
+        let metadata = json!({"name": last_good_name(&self.name)});
+        let copy =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
+        let call = Call::apply(self.copy_path(), &copy);
+        while let Err(refusal) = self.writer.settle("configuration", &call).await {
+            warn!("cannot save a copy of the configuration: {}", refusal.message);
+            tokio::time::sleep(SAVE_RETRY).await;
+        }
+        owed.copy = None;
     }
 }

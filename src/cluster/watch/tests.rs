@@ -5,7 +5,8 @@ use crate::model::{Pod, wire};
 
 /// It is fed by hand, and makes no request.
 fn pod_watch() -> Watch {
-    let config = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
+    let mut config = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
+    config.root_cert = Some(Vec::new());
     Watch::all(&Transport::pooled(&config).unwrap(), "/api/v1/pods")
 }
 

@@ -66,8 +66,27 @@ async fn each_write_is_settled_whatever_becomes_of_its_requests() {
     let refusal = cluster.event("broken/stuck-driver", "NoPlaceholders").await;
     assert!(refusal.contains("a fault from the proxy"), "{refusal}");
 
-    // A burst's conditions and events give way to its binds, and then all arrive.
+    // A good edit is saved even if a bad one follows before the copy has been written.
+    proxy.set_rule(
+        |request| if request.contains("last-good") { Fault::Refuse(503) } else { Fault::None },
+    );
+    cluster.configure("settings.yaml", "# good").await;
+    eventually("a failed save", async || {
+        let retries =
+            metric(&scheduler, r#"muster_write_retries_total{kind="configuration"}"#).await;
+        ensure(retries > 0.0, "there is none")
+    })
+    .await;
+    cluster.configure("settings.yaml", "bad").await;
+    metric_reaches(&scheduler, "muster_config_valid", 0.0).await;
     proxy.set_rule(|_| Fault::None);
+    eventually("the copy", async || {
+        let copy = cluster.kubectl(&["get", "cm/muster-last-good", "-n=muster", "-o=yaml"]).await;
+        ensure(copy.contains("# good"), copy)
+    })
+    .await;
+
+    // A burst's conditions and events give way to its binds, and then all arrive.
     let burst = pod("burst").namespace("broken").node_selector("pool", "burst").cpu("1");
     cluster.create_all((0..300).map(|index| burst.renamed(&format!("burst-{index}")))).await;
     cluster.create(node("burst").cpu("100").label("pool", "burst")).await;
