@@ -8,8 +8,8 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use muster::engine::health::{EXCLUSIONS, MANUAL_EXCLUSION, READMIT, Scope, Stored, TAINT};
 use muster::model::keys::EXCLUDED;
-use muster::sandbox::Identity;
 use muster::sandbox::pretend::{Autoscaler, NodeGroup, remove_node, script};
+use muster::sandbox::{Identity, http_get};
 use serde_json::json;
 
 use crate::harness::*;
@@ -156,6 +156,11 @@ async fn a_node_climbs_the_ladder_stays_there_over_a_restart_and_is_replaced_cle
     testify(&cluster, "ml").await;
     becomes_excluded(&cluster, "bad", Scope::Everyone).await;
     node_becomes(&cluster, "bad", "be tainted", is_tainted).await;
+    eventually("the metrics", async || {
+        let page = http_get(muster.scheduler.metrics_address(), "/metrics").await.must();
+        ensure(page.contains("muster_excluded_nodes{scope=\"everyone\"} 1"), page)
+    })
+    .await;
 
     muster.scheduler.restart().await.must();
     cluster.create(keen("keen").namespace("web")).await;
