@@ -33,6 +33,9 @@ pub struct App {
     pub started: Option<Time>,
     /// Its live pods, placeholders aside.
     pub pods: BTreeSet<PodId>,
+    /// The pod whose queue, user and gang it has.
+    pub founder: Option<PodId>,
+    pub driver: Option<PodId>,
     pub seated: u32,
     pub asks: BTreeSet<AskId>,
     pub funded_asks: u32,
@@ -133,6 +136,8 @@ impl Engine {
             accounts: SmallVec::new(),
             started: record.map(|record| record.started),
             pods: BTreeSet::new(),
+            founder: None,
+            driver: None,
             seated: 0,
             asks: BTreeSet::new(),
             funded_asks: 0,
@@ -312,10 +317,26 @@ impl Engine {
         self.update_app(id, |app| app.started = app.started.or(Some(now)));
     }
 
+    /// An application that runs nothing and can start nothing gives up its place under `maxapplications`.
+    pub(super) fn close_if_stalled(&mut self, id: AppId) {
+        let app = &self.apps[id];
+        let mut asks = app.asks.iter().map(|ask| &self.line.asks[*ask]);
+        if app.started.is_some()
+            && app.used.is_zero()
+            && asks.all(|ask| ask.aside || ask.rejected.is_some())
+        {
+            self.update_app(id, |app| app.started = None);
+        }
+    }
+
+    pub(super) fn has_its_name(&self, id: AppId) -> bool {
+        self.apps.by_key.get(&self.apps[id].key) == Some(&id)
+    }
+
     /// Later pods with this application's id found a new one.
     pub(super) fn give_up_name(&mut self, id: AppId) {
-        let key = &self.apps.table[id].key;
-        if self.apps.by_key.get(key) == Some(&id) {
+        if self.has_its_name(id) {
+            let key = &self.apps.table[id].key;
             self.apps.by_key.remove(key);
             self.framework.observe(Change::AppEnded(key), &mut self.effects);
         }

@@ -16,6 +16,12 @@ const CONFLICT_PAUSE: Duration = Duration::from_secs(5);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);
 
+/// Counts one more setback, and returns the pause that follows it.
+pub fn back_off_pause(setbacks: &mut u8) -> Duration {
+    *setbacks = setbacks.saturating_add(1);
+    (FIRST_BACK_OFF * (1 << (*setbacks - 1).min(16))).min(LONGEST_BACK_OFF)
+}
+
 impl Engine {
     /// Takes a seated pod as far towards its Binding as it can go now.
     pub(super) fn advance(&mut self, id: PodId) {
@@ -76,9 +82,7 @@ impl Engine {
 
     /// A seated pod gives up its node, and asks again after a pause that grows.
     fn back_off(&mut self, id: PodId, cause: Text) {
-        let setbacks = &mut self.pods[id].setbacks;
-        let pause = (FIRST_BACK_OFF * (1 << (*setbacks).min(16))).min(LONGEST_BACK_OFF);
-        *setbacks = setbacks.saturating_add(1);
+        let pause = back_off_pause(&mut self.pods[id].setbacks);
         self.reseat(id);
         if let Stage::Asking(ask) = self.pods[id].stage {
             self.rest(ask, pause, Wait::Retrying { cause });

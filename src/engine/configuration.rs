@@ -11,13 +11,15 @@ use super::ids::AppId;
 use super::queues::{Ledger, Tree};
 use super::timers::Timer;
 use crate::config::Config;
-use crate::model::{Namespace, Quota, Text};
+use crate::model::{Namespace, Quota, Text, Time};
 
 #[derive(Debug, Default)]
 pub struct Namespaces {
     objects: HashMap<Text, Namespace>,
     /// What each ResourceQuota of a namespace still allows.
     pub headroom: HashMap<Text, BTreeMap<Text, Quota>>,
+    /// Those whose ResourceQuotas have changed since the last run.
+    pub tightened: BTreeSet<Text>,
     /// The applications of a namespace that have a gang.
     pub gangs: HashMap<Text, BTreeSet<AppId>>,
 }
@@ -41,7 +43,10 @@ impl Engine {
             self.surroundings_changed(Change::Namespace { name, new: new.as_ref() });
         }
         let Some(new) = new else { return };
-        let affects_queues = old.as_ref().is_some_and(|old| old.annotations != new.annotations);
+        let for_queues = |namespace: &Namespace| {
+            namespace.annotations.filtered(|key| key.starts_with("yunikorn.apache.org/"))
+        };
+        let affects_queues = old.as_ref().is_some_and(|old| for_queues(old) != for_queues(&new));
         self.namespaces.objects.insert(name.clone(), new);
         let in_namespace = |app: &AppId| self.apps[*app].key.namespace == *name;
         if affects_queues {
@@ -61,7 +66,12 @@ impl Engine {
     pub(super) fn rebuild_queues(&mut self) {
         self.reconfigure = false;
         let asks = self.line.asks.ids();
-        asks.iter().for_each(|ask| self.give_up_standing(*ask));
+        // Holds on nodes name no queue, so they stay.
+        for id in &asks {
+            let ask = &mut self.line.asks[*id];
+            (ask.had_turn, ask.not_before) = (ask.had_turn || ask.claim.is_some(), Time::default());
+            self.give_up_quota(*id);
+        }
         asks.iter().for_each(|ask| self.leave_line(*ask));
         asks.iter().for_each(|ask| self.unready(*ask));
 

@@ -2,18 +2,18 @@
 
 use super::Engine;
 use super::gang::Phase;
-use super::ids::PodId;
+use super::ids::{AppId, PodId};
 use super::pods::Stage;
 use super::timers::Timer;
 use super::waiting::Want;
-use crate::model::{Pod, SparkRole};
+use crate::model::{GangRequest, Pod, SparkRole, User};
 
 impl Engine {
     pub(super) fn member_changed(&mut self, id: PodId, old: Option<&Pod>) {
         let entry = &self.pods[id];
         let pod = &entry.pod;
         if pod.node.is_some() && !pod.status.has_ended() {
-            return self.seen_bound(id);
+            return self.seen_bound(id, old);
         }
         if !pod.awaits_node() {
             return self.withdraw(id);
@@ -50,14 +50,65 @@ impl Engine {
     }
 
     fn enrol(&mut self, id: PodId) {
-        let app = self.app_for(id);
-        self.form_gang(app, id);
-        self.apps[app].pods.insert(id);
+        let mut app = self.app_for(id);
+        let is_pending = self.pods[id].pod.node.is_none();
+        let is_barred =
+            is_pending && self.apps[app].founder.is_some() && self.bars(app, id).is_some();
+        let mut comes_back = false;
+        if is_pending && !is_barred && self.is_gang_made_again(app, id) {
+            comes_back = self.apps[app].pods.first().is_none_or(|old| self.was_lost(*old));
+            self.dissolve(app);
+            self.end_if_idle(app);
+            app = self.app_for(id);
+        }
+        if !is_barred {
+            self.form_gang(app, id, comes_back);
+        }
+        let is_driver =
+            !is_barred && self.pods[id].membership().spark_role == Some(SparkRole::Driver);
+        let joined = &mut self.apps[app];
+        joined.pods.insert(id);
+        joined.founder = joined.founder.or(Some(id));
+        joined.driver = joined.driver.or(is_driver.then_some(id));
         self.pods[id].app = Some(app);
-        self.pods[id].group = self.group_for(app, id);
+        self.pods[id].group = if is_barred { None } else { self.group_for(app, id) };
     }
 
-    fn seen_bound(&mut self, id: PodId) {
+    /// Whether a pod asks for a gang under the id of one whose members are all gone or going. It
+    /// then starts again whole, and goes first if they were lost.
+    fn is_gang_made_again(&self, app: AppId, pod: PodId) -> bool {
+        let app = &self.apps[app];
+        matches!(self.pods[pod].membership().gang, GangRequest::Gang(..))
+            && app.gang.as_ref().is_some_and(|gang| gang.phase == Phase::Running)
+            && app.pods.iter().all(|old| self.pods[*old].outgoing)
+    }
+
+    /// What the first pod said must not outlive it in an application that has not started.
+    fn replace_founder(&mut self, app: AppId, gone: PodId) {
+        let heir = self.apps[app].pods.first().copied();
+        self.apps[app].founder = heir;
+        let Some(heir) =
+            heir.filter(|_| self.apps[app].started.is_none() && self.has_its_name(app))
+        else {
+            return;
+        };
+        let (said, says) = (self.pods[gone].membership(), self.pods[heir].membership());
+        let asks_for_gang = matches!(says.gang, GangRequest::Gang(..));
+        let is_being_sized =
+            self.apps[app].gang.as_ref().is_some_and(|gang| gang.phase == Phase::Inferring);
+        let other_queue = says.queue.is_some() && says.queue != said.queue;
+        let other_user = says.user != said.user && says.user != User::default();
+        let other_size = self.pods[heir].pod.occupant.shape != self.pods[gone].pod.occupant.shape
+            && says.task_group == said.task_group;
+        if other_queue
+            || other_user
+            || (asks_for_gang && (is_being_sized || says.gang != said.gang || other_size))
+        {
+            self.dissolve(app);
+        }
+    }
+
+    fn seen_bound(&mut self, id: PodId, old: Option<&Pod>) {
         let stage = self.pods[id].stage;
         if stage == Stage::Outside {
             // A standby's seat carries no charge.
@@ -73,10 +124,13 @@ impl Engine {
             self.open_gang(app);
         }
         let entry = &self.pods[id];
-        if entry.pod.occupant.terminating
-            && entry.membership().spark_role == Some(SparkRole::Driver)
-        {
+        if !entry.pod.occupant.terminating || old.is_some_and(|old| old.occupant.terminating) {
+            return;
+        }
+        if self.apps[app].driver == Some(id) {
             self.give_up_unused_slots(app, true);
+        } else if let Some(group) = entry.group.filter(|_| self.was_lost(id)) {
+            self.expect_replacement(app, group);
         }
     }
 
@@ -87,6 +141,7 @@ impl Engine {
         let was_lost = self.was_lost(id);
         self.stop_waiting(id);
         self.bequeath(id);
+        self.timers.cancel(Timer::Doom(id));
         self.apps[app].pods.remove(&id);
         let entry = &mut self.pods[id];
         (entry.app, entry.stage) = (None, Stage::Outside);
@@ -94,7 +149,14 @@ impl Engine {
         if self.apps[app].gang.is_some() {
             self.member_left(app, id, group, stage, was_lost);
         }
-        self.end_if_idle(app);
+        self.apps[app].driver.take_if(|driver| *driver == id);
+        self.close_if_stalled(app);
+        if self.apps[app].pods.is_empty() {
+            self.apps[app].founder = None;
+            self.end_if_idle(app);
+        } else if self.apps[app].founder == Some(id) {
+            self.replace_founder(app, id);
+        }
     }
 
     /// Undoes whatever a pod has under way, short of its seat.

@@ -128,6 +128,7 @@ impl Engine {
         while let Some(timer) = self.timers.pop_due(now) {
             self.timer_fired(timer);
         }
+        self.make_way_in_tight_namespaces();
         self.decide();
         self.apply_effects();
     }
@@ -206,6 +207,7 @@ impl Engine {
             Timer::Sweep(lane) => self.sweep(lane),
             Timer::Slot(slot) => self.slot_timer_fired(slot),
             Timer::Rebind(pod) => self.send_binding(pod),
+            Timer::Doom(pod) => self.doom_lapsed(pod),
             Timer::Fence(node) => self.fence_timer_fired(node),
             Timer::OverMax(queue) => self.preempt_down_to_max(queue),
         }

@@ -9,6 +9,8 @@ use super::Engine;
 use super::framework::Change;
 use super::ids::{AppId, AskId, PodId, SlotId, Table};
 use super::nodes::{Seat, SeatId, Sitter};
+use super::preemption::VICTIMS_GO_WITHIN;
+use super::timers::Timer;
 use super::waiting::Trigger;
 use crate::model::{Membership, Pod, Shape, Uid};
 
@@ -51,8 +53,10 @@ pub enum Doom {
     Preempted {
         by: Option<AskId>,
     },
-    /// The API server refused to let it be preempted.
+    /// The API server has just refused to let it be preempted.
     Spared,
+    /// It should have gone long ago, so nothing waits for it any more.
+    Overdue,
     TimedOut,
 }
 
@@ -153,6 +157,7 @@ impl Engine {
             Stage::Outside => self.unseat(id),
             _ => self.withdraw(id),
         }
+        self.timers.cancel(Timer::Doom(id));
         self.pods.by_uid.remove(uid);
         let pod = self.pods.table.remove(id).pod;
         self.framework.observe(Change::Pod { old: Some(&pod), new: None }, &mut self.effects);
@@ -203,7 +208,12 @@ impl Engine {
     pub(super) fn count_outgoing(&mut self, id: PodId) {
         let entry = &self.pods[id];
         let preempted = matches!(entry.doom, Some(Doom::Preempted { .. }));
-        self.set_outgoing(id, preempted || entry.pod.occupant.terminating);
+        let is_going =
+            preempted || (entry.pod.occupant.terminating && entry.doom != Some(Doom::Overdue));
+        self.set_outgoing(id, is_going);
+        if is_going {
+            self.timers.set_unless_pending(Timer::Doom(id), self.now() + VICTIMS_GO_WITHIN);
+        }
     }
 
     fn set_outgoing(&mut self, id: PodId, outgoing: bool) {
@@ -228,6 +238,10 @@ impl Engine {
             group.seated -= 1;
         }
         self.discharge(app, &seat.room);
+        // A worker that waits behind others may now be the first, which passes holds.
+        if let Some(ask) = self.apps[app].asks.first().filter(|_| self.apps[app].seated == 1) {
+            self.make_ready(*ask);
+        }
     }
 
     /// Gives up room for good, and wakes whoever might want it.

@@ -4,6 +4,7 @@ use super::Engine;
 use super::framework::Change;
 use super::ids::PodId;
 use super::pods::PodEntry;
+use crate::model::SparkRole;
 
 impl Engine {
     pub(super) fn take_the_lead(&mut self) {
@@ -60,6 +61,18 @@ impl Engine {
                 && let Some(group) = self.apps[app].group_mut(group)
             {
                 group.owed = group.owed.saturating_sub(1);
+            }
+        }
+        for pod in bound {
+            let entry = &self.pods[*pod];
+            let is_over = entry.pod.status.has_ended() || entry.pod.occupant.terminating;
+            if is_over
+                && entry.membership().spark_role == Some(SparkRole::Driver)
+                && let Some(app) = self.running_gang_of(*pod)
+                && self.apps[app].driver.is_none_or(|driver| driver == *pod)
+            {
+                self.give_up_unused_slots(app, true);
+                self.gang_mut(app).bare = false;
             }
         }
         for app in self.apps.table.ids() {

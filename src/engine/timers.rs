@@ -24,6 +24,8 @@ pub enum Timer {
     Sweep(LaneId),
     Slot(SlotId),
     Rebind(PodId),
+    /// A pod that was to go has not, or one that was spared may be preempted again.
+    Doom(PodId),
     Fence(NodeId),
     OverMax(QueueId),
 }

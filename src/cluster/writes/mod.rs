@@ -312,9 +312,11 @@ impl Writer {
 
     async fn infer(self: Arc<Self>, pod: PodRef) {
         let limit = *lock(&self.inference_timeout);
-        let answer = tokio::time::timeout(limit, inference::infer(&self.reader, &pod)).await;
-        let answer = answer.unwrap_or(Err("what it is sized from did not appear in time".into()));
-        self.tell(Event::Inferred(pod.uid, answer)).await;
+        // The engine has the same deadline, and knows what to do at it.
+        if let Ok(answer) = tokio::time::timeout(limit, inference::infer(&self.reader, &pod)).await
+        {
+            self.tell(Event::Inferred(pod.uid, answer)).await;
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use crate::engine::ids::{AppId, PodId};
 use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
 use crate::engine::waiting::{Member, Wait, Want};
-use crate::model::SparkRole;
 
 impl Engine {
     /// Puts the gang in line. `founder` is the pod that asked for it, which is always a member.
@@ -138,8 +137,8 @@ impl Engine {
         self.regroup(app, pending);
     }
 
-    /// An application that is preempted whole gives up its name at once. Pods that are made to
-    /// replace its own then form a new gang, and do not trickle back one by one.
+    /// The application gives up its name at once, as when it is preempted whole. Its pending pods and
+    /// later ones then form a new gang, and do not trickle in one by one.
     pub(crate) fn dissolve(&mut self, app: AppId) {
         let pending = self.set_pending_pods_aside(app);
         self.give_up_unused_slots(app, true);
@@ -159,7 +158,7 @@ impl Engine {
         stage: Stage,
         was_lost: bool,
     ) {
-        let is_driver = self.pods[pod].membership().spark_role == Some(SparkRole::Driver);
+        let is_driver = self.apps[app].driver == Some(pod);
         let is_last = self.apps[app].pods.is_empty();
         match self.gang(app).phase {
             Phase::Inferring => {}

@@ -11,7 +11,8 @@ use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
 use crate::engine::{Action, Engine, Inference};
 use crate::model::{
-    GangRequest, GangSize, GangSpec, Occupant, SparkRole, Text, TimeoutPolicy, Uid, keys,
+    GangRequest, GangSize, GangSpec, MAX_TASK_GROUPS, Occupant, SparkRole, Text, TimeoutPolicy,
+    Uid, keys,
 };
 
 impl Group {
@@ -38,7 +39,7 @@ pub fn template_of(pod: &Occupant) -> Arc<Occupant> {
 
 impl Engine {
     /// Gives the application a gang if this pod, which is about to join it, asks for one.
-    pub(crate) fn form_gang(&mut self, app: AppId, pod: PodId) {
+    pub(crate) fn form_gang(&mut self, app: AppId, pod: PodId, goes_first: bool) {
         let entry = &self.pods[pod];
         let membership = entry.membership();
         let is_bound = entry.pod.node.is_some();
@@ -62,12 +63,6 @@ impl Engine {
             unshown: BTreeSet::new(),
             lacks_nodes_since: None,
         };
-        // A gang that lost every member starts again whole, and before others take its quota.
-        let comes_back = self.apps[app].gang.is_some() && self.apps[app].pods.is_empty();
-        if comes_back {
-            self.give_up_unused_slots(app, true);
-            self.forget_gang(app);
-        }
         if self.apps[app].disbanded {
             return;
         }
@@ -88,11 +83,9 @@ impl Engine {
                 self.effects.act(Action::Infer(self.pods[pod].pod.reference()));
             }
         } else if size == Some(GangSize::Auto) {
-            self.effects.act(Action::Infer(self.pods[pod].pod.reference()));
-            let deadline = self.now() + self.config.settings.gangs.inference_timeout;
-            self.timers.set(Timer::Gang(app, GangTimer::Inference), deadline);
+            self.infer(app, pod);
         } else {
-            self.await_admission(app, pod, comes_back);
+            self.await_admission(app, pod, goes_first);
         }
         self.regroup(app, earlier);
     }
@@ -152,6 +145,12 @@ impl Engine {
         }
     }
 
+    pub(super) fn infer(&mut self, app: AppId, pod: PodId) {
+        self.effects.act(Action::Infer(self.pods[pod].pod.reference()));
+        let deadline = self.now() + self.config.settings.gangs.inference_timeout;
+        self.timers.set(Timer::Gang(app, GangTimer::Inference), deadline);
+    }
+
     pub(super) fn give_up_inference(&mut self, app: AppId, cause: &str) {
         if let Some(pod) = self.apps[app].pods.first() {
             let message =
@@ -195,8 +194,13 @@ impl Engine {
         let gang = self.apps[app].gang.as_mut()?;
         let entry = &self.pods[pod];
         let membership = entry.membership();
-        let name = membership.task_group.clone().unwrap_or_default();
-        let mut index = gang.groups.iter().position(|group| group.name == name);
+        let mut name = membership.task_group.clone().unwrap_or_default();
+        let named = |name: &Text| gang.groups.iter().position(|group| group.name == *name);
+        // Pods may name any number of groups that the gang does not have. Past a bound they share one.
+        if gang.groups.len() >= 2 * MAX_TASK_GROUPS && named(&name).is_none() {
+            name = Text::default();
+        }
+        let mut index = named(&name);
         // Hand-written groups are often named on the driver alone. If one is left, it is theirs.
         if index.is_none()
             && membership.spark_role == Some(SparkRole::Executor)

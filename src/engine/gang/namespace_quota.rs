@@ -49,15 +49,19 @@ impl Engine {
             self.namespaces.headroom.remove(namespace);
         }
         self.line.stir(Trigger::NamespaceQuota(namespace.clone()));
-        if self
-            .outlook(namespace)
-            .is_some_and(|outlook| !outlook.shortage(&outlook.to_come).is_zero())
-        {
-            for app in self.namespaces.gangs.get(namespace).cloned().unwrap_or_default() {
-                self.do_without_placeholders(
-                    app,
-                    "the namespace's ResourceQuota has no room for both them and the pods",
-                );
+        self.namespaces.tightened.insert(namespace.clone());
+    }
+
+    /// Removes the placeholders of a namespace that has no room for the members beside them.
+    pub(crate) fn make_way_in_tight_namespaces(&mut self) {
+        while let Some(namespace) = self.namespaces.tightened.pop_first() {
+            if self
+                .outlook(&namespace)
+                .is_some_and(|outlook| !outlook.shortage(&outlook.to_come).is_zero())
+            {
+                let cause = "the namespace's ResourceQuota has no room for both them and the pods";
+                let gangs = self.namespaces.gangs.get(&namespace).cloned().unwrap_or_default();
+                gangs.into_iter().for_each(|app| self.do_without_placeholders(app, cause));
             }
         }
     }

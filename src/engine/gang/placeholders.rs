@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use super::formation::template_of;
 use super::{Heir, Phase, Role};
+use crate::engine::binding::back_off_pause;
 use crate::engine::ids::{PodId, SlotId};
 use crate::engine::nodes::Sitter;
 use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
-use crate::engine::waiting::Wait;
+use crate::engine::waiting::{Wait, Want};
 use crate::engine::{Action, Engine, Placeholder, Refusal};
-use crate::model::{PodRef, Resources, SparkRole, Text};
+use crate::model::{PodRef, Resources, Text};
 
 /// How long the watch gets to show a write before it is made again.
 const REPEAT_AFTER: Duration = Duration::from_mins(1);
 /// How long a placeholder that a finalizer holds may keep its heir waiting.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
-/// Keeps whatever removes or fails placeholders from driving a tight loop.
-const REPLACE_AFTER: Duration = Duration::from_millis(500);
+const DELETE_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
 /// After this many refusals to delete a placeholder, its heir stops waiting for it.
 const MAX_REFUSED_DELETES: u8 = 10;
@@ -109,13 +109,10 @@ impl Engine {
         }
         match self.slots[id].role {
             Role::Unused if has_ended || terminating => {
-                if let Some(ask) = self.relocate(id) {
-                    self.rest(
-                        ask,
-                        REPLACE_AFTER,
-                        Wait::Retrying { cause: "its placeholder ended".into() },
-                    );
-                }
+                let (app, group, pause) =
+                    (self.slots[id].app, self.slots[id].group, self.note_loss(id));
+                let ask = self.new_ask(app, Want::Absent(group), Some(id), true);
+                self.rest(ask, pause, Wait::Retrying { cause: "its placeholder ended".into() });
             }
             Role::Beacon => self.mark_beacon(id),
             Role::Leaving(_)
@@ -133,14 +130,8 @@ impl Engine {
         self.detach(id);
         let app = self.slots[id].app;
         if !matches!(self.slots[id].role, Role::Leaving(_)) {
-            let reserving = self.apps[app].gang.as_mut();
-            if let Some(gang) =
-                reserving.filter(|gang| gang.phase == Phase::Reserving && !gang.bare)
-                && self.slots[id].seat.is_some()
-            {
-                gang.unshown.insert(id);
-            }
-            return self.timers.set(Timer::Slot(id), self.now() + REPLACE_AFTER);
+            let pause = self.note_loss(id);
+            return self.timers.set(Timer::Slot(id), self.now() + pause);
         }
         match self.remove_slot(id) {
             Heir::Pod(pod) => self.advance(pod),
@@ -177,7 +168,7 @@ impl Engine {
         let Some(shown) = &mut self.slots[id].placeholder else { return };
         shown.refused_deletes = shown.refused_deletes.saturating_add(1);
         if shown.refused_deletes < MAX_REFUSED_DELETES {
-            self.timers.set(Timer::Slot(id), self.now() + REPLACE_AFTER);
+            self.timers.set(Timer::Slot(id), self.now() + DELETE_AGAIN_AFTER);
         } else {
             self.stop_waiting_for(id);
         }
@@ -253,6 +244,17 @@ impl Engine {
         }
     }
 
+    /// A slot has lost its placeholder. Returns how long to wait for the next, which grows.
+    fn note_loss(&mut self, id: SlotId) -> Duration {
+        let slot = &mut self.slots[id];
+        let reserving =
+            self.apps[slot.app].gang.as_mut().filter(|gang| gang.phase == Phase::Reserving);
+        if let Some(gang) = reserving.filter(|gang| !gang.bare && slot.seat.is_some()) {
+            gang.unshown.insert(id);
+        }
+        back_off_pause(&mut slot.setbacks)
+    }
+
     fn attach(&mut self, id: SlotId, pod: PodId) {
         let PodRef { namespace, name, .. } = self.pods[pod].pod.reference();
         self.pods[pod].stage = Stage::Placeholder(id);
@@ -290,12 +292,7 @@ impl Engine {
         let slot = &self.slots[id];
         let (app_id, Some(shown)) = (slot.app, &slot.placeholder) else { return };
         let app = &self.apps[app_id];
-        // The pod that is likeliest to last, so that they go with the application and no sooner.
-        let mut first_few = app.pods.iter().take(8).map(|pod| &self.pods[*pod]);
-        let driver = first_few
-            .clone()
-            .find(|entry| entry.membership().spark_role == Some(SparkRole::Driver));
-        let Some(owner) = driver.or_else(|| first_few.next()) else { return };
+        let Some(owner) = app.driver.or(app.founder).map(|pod| &self.pods[pod]) else { return };
         let (membership, group) = (owner.membership(), app.group(Some(slot.group)));
         self.effects.act(Action::CreatePlaceholder(Box::new(Placeholder {
             name: shown.name.clone(),

@@ -12,7 +12,7 @@ use crate::engine::ids::{AppId, AskId, PodId, SlotId, Table};
 use crate::engine::nodes::{NodeId, Seat, SeatId, Sitter};
 use crate::engine::pods::Stage;
 use crate::engine::timers::Timer;
-use crate::engine::waiting::Want;
+use crate::engine::waiting::{Trigger, Want};
 use crate::model::{Occupant, Resources, Text};
 
 #[derive(Debug)]
@@ -29,6 +29,8 @@ pub struct Slot {
     pub placeholder: Option<Shown>,
     /// The slot whose placeholder has to go before this one gets its own.
     pub after: Option<SlotId>,
+    /// How many placeholders it, and the slots before it, have lost.
+    pub setbacks: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +131,7 @@ impl Engine {
             role,
             placeholder: None,
             after: None,
+            setbacks: 0,
         });
         if let Some(seat) = seat {
             self.framework.confirm(seat, Sitter::Slot(id));
@@ -174,7 +177,10 @@ impl Engine {
         self.set_charge(id, self.slots[id].charged.beyond(&room));
         match heir {
             Heir::Pod(pod) => self.pods[pod].stage = Stage::Seated { after: Some(id) },
-            Heir::Slot(slot) => self.slots[slot].after = Some(id),
+            Heir::Slot(slot) => {
+                (self.slots[slot].after, self.slots[slot].setbacks) =
+                    (Some(id), self.slots[id].setbacks);
+            }
             Heir::Nobody | Heir::Ask(_) => {}
         }
         self.retire(id, heir);
@@ -192,7 +198,8 @@ impl Engine {
             match heir {
                 Heir::Pod(pod) => self.pods[pod].stage = Stage::Seated { after: Some(earlier) },
                 Heir::Slot(slot) => self.slots[slot].after = Some(earlier),
-                Heir::Nobody | Heir::Ask(_) => {}
+                Heir::Ask(ask) => self.await_also(ask, earlier),
+                Heir::Nobody => {}
             }
         }
         if self.slots[id].placeholder.is_some() {
@@ -220,6 +227,9 @@ impl Engine {
         self.set_charge(id, Resources::default());
         let slot = self.slots.table.remove(id);
         self.apps[slot.app].slots.remove(&id);
+        if self.namespaces.headroom.contains_key(&slot.member.namespace) {
+            self.line.stir(Trigger::NamespaceQuota(slot.member.namespace.clone()));
+        }
         let freed = slot.seat.map(|seat| self.free_seat(seat));
         match heir {
             Heir::Pod(pod) => self.pods[pod].stage = Stage::Seated { after: None },
@@ -264,10 +274,11 @@ impl Engine {
     }
 
     /// Asks for a slot like the group's template, on the credit of this one.
-    pub(super) fn relocate(&mut self, id: SlotId) -> Option<AskId> {
+    pub(super) fn relocate(&mut self, id: SlotId) {
         let (app, group) = (self.slots[id].app, self.slots[id].group);
-        (!self.undo_if_reserving(app))
-            .then(|| self.new_ask(app, Want::Absent(group), Some(id), true))
+        if !self.undo_if_reserving(app) {
+            self.new_ask(app, Want::Absent(group), Some(id), true);
+        }
     }
 
     pub(crate) fn node_of_slot(&self, id: SlotId) -> Option<NodeId> {

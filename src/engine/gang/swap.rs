@@ -7,7 +7,7 @@ use super::{Phase, Role};
 use crate::engine::Engine;
 use crate::engine::ids::{AppId, AskId, PodId, SlotId};
 use crate::engine::nodes::{SeatId, Sitter};
-use crate::engine::waiting::{Member, Want, candidate};
+use crate::engine::waiting::{Ask, Member, Want, candidate};
 
 /// How many of a group's other slots are tried before the member looks elsewhere.
 const OTHER_SLOTS_TRIED: usize = 16;
@@ -90,22 +90,38 @@ impl Engine {
         }
     }
 
-    /// Keeps a lost member's quota for its replacement, which may be waiting already.
+    /// A member is being taken away. Its replacement goes first, and may be waiting already.
+    pub(crate) fn expect_replacement(&mut self, app: AppId, index: usize) {
+        if self.gang(app).groups[index].min == 0 {
+            return;
+        }
+        match self.waiting_member(app, index, |ask| !ask.urgent) {
+            Some(ask) => self.make_urgent(ask, None),
+            None => self.gang_mut(app).groups[index].owed += 1,
+        }
+    }
+
+    /// A lost member has gone, and its quota is kept for its replacement.
     pub(super) fn hold_for_replacement(&mut self, app: AppId, index: usize, lost: PodId) {
-        let group = &self.gang(app).groups[index];
-        if group.seated as usize + group.unused.len() + group.wanted.len() >= group.min as usize {
+        let has_its_name = self.has_its_name(app);
+        let group = &mut self.gang_mut(app).groups[index];
+        group.owed = group.owed.saturating_sub(1);
+        let held = group.seated as usize + group.unused.len() + group.wanted.len();
+        if held >= group.min as usize || !has_its_name {
             return;
         }
         let member = template_of(&self.pods[lost].pod.occupant);
         let slot = self.new_slot(app, index, &member, None);
-        let replacement = self.apps[app].asks.iter().copied().find(|ask| {
-            let ask = &self.line.asks[*ask];
-            ask.credit.is_none()
-                && matches!(ask.want, Want::Pod(pod) if self.pods[pod].group == Some(index))
-        });
-        if let Some(ask) = replacement {
+        if let Some(ask) = self.waiting_member(app, index, |ask| ask.credit.is_none()) {
             self.make_urgent(ask, Some(slot));
         }
+    }
+
+    fn waiting_member(&self, app: AppId, group: usize, wanted: fn(&Ask) -> bool) -> Option<AskId> {
+        self.apps[app].asks.iter().copied().find(|ask| {
+            let ask = &self.line.asks[*ask];
+            wanted(ask) && matches!(ask.want, Want::Pod(pod) if self.pods[pod].group == Some(group))
+        })
     }
 
     pub(super) fn make_urgent(&mut self, id: AskId, credit: Option<SlotId>) {

@@ -27,6 +27,10 @@ impl GangTimer {
 impl Engine {
     pub(crate) fn gang_timer_fired(&mut self, app: AppId, timer: GangTimer) {
         match timer {
+            // An owner can always be read in the end, and no API error may split its gang.
+            GangTimer::Inference if self.apps[app].driver.is_none() => {
+                self.apps[app].founder.into_iter().for_each(|pod| self.infer(app, pod));
+            }
             GangTimer::Inference => {
                 let waited =
                     humantime::format_duration(self.config.settings.gangs.inference_timeout);
@@ -91,7 +95,10 @@ impl Engine {
         }
     }
 
-    pub(super) fn expire_slots_later(&mut self, app: AppId) {
+    pub(crate) fn expire_slots_later(&mut self, app: AppId) {
+        if self.gang(app).phase != Phase::Running {
+            return;
+        }
         let started = self.apps[app].started.unwrap_or(self.now());
         self.timers.set(Timer::Gang(app, GangTimer::Expiry), started + self.timeout_of(app));
     }
@@ -110,6 +117,13 @@ impl Engine {
     }
 
     fn time_out(&mut self, app: AppId) {
+        let Phase::Waiting(ask) = self.gang(app).phase else { return };
+        let ask = &self.line.asks[ask];
+        if ask.funding.is_none() || ask.reclaim.is_some() {
+            // It is not nodes that it lacks now. The clock starts again when it is.
+            self.gang_mut(app).lacks_nodes_since = None;
+            return;
+        }
         let waited = humantime::format_duration(self.timeout_of(app));
         let waiting =
             self.apps[app].pods.iter().filter(|pod| self.pods[**pod].stage == Stage::WithGang);

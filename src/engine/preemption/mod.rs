@@ -12,7 +12,7 @@ mod victims;
 use std::time::Duration;
 
 pub use protections::Protections;
-pub use reclaim::Reclaim;
+pub use reclaim::{Reclaim, VICTIMS_GO_WITHIN};
 
 use super::Engine;
 use super::ids::{AskId, QueueId};
@@ -69,6 +69,10 @@ impl Engine {
             return;
         }
         self.timers.set(Timer::Preempt(id), self.now() + LOOK_AGAIN_AFTER);
+        // A gang that is going whole frees more than it was taken for, which may be enough.
+        if demand.fits_in(&self.protections.surplus) {
+            return;
+        }
         if let Some(plan) = self.search_for_victims(id, members, demand, scope) {
             self.reclaim(id, members, demand, plan);
         }

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{DisruptionBudget, Membership, Pod, Text, Time};
+use crate::model::{DisruptionBudget, Membership, Pod, Resources, Text, Time};
 
 #[derive(Debug, Default)]
 pub struct Protections {
     budgets: HashMap<Text, BTreeMap<Text, DisruptionBudget>>,
     /// The priority classes that opt out.
     classes: HashSet<Text>,
+    /// What the victims that are going now free beyond what they were taken for.
+    pub(super) surplus: Resources,
     /// When each queue, by path, was first seen above its max.
     pub(super) over_max_since: HashMap<Text, Time>,
 }

@@ -9,12 +9,15 @@ use crate::engine::gang::{Heir, Role};
 use crate::engine::ids::{AskId, PodId, SlotId};
 use crate::engine::nodes::{NodeId, Seat, SeatId, Sitter};
 use crate::engine::pods::Doom;
+use crate::engine::timers::Timer;
 use crate::engine::waiting::{Member, Wait};
 use crate::engine::{Action, Engine};
 use crate::model::{Resources, Text, Uid};
 
 /// After this, victims that have not gone are given up on.
-const VICTIMS_GO_WITHIN: Duration = Duration::from_mins(10);
+pub const VICTIMS_GO_WITHIN: Duration = Duration::from_mins(10);
+/// How long a pod is left alone after the API server has refused its preemption.
+const SPARED_FOR: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Default)]
 pub struct Reclaim {
@@ -25,6 +28,7 @@ pub struct Reclaim {
     /// The room that it has so far.
     seats: Vec<SeatId>,
     incoming: Resources,
+    surplus: Resources,
 }
 
 impl Reclaim {
@@ -61,6 +65,10 @@ impl Engine {
             }));
         }
         reclaim.victims = plan.victims.iter().flat_map(|victim| &victim.sitters).copied().collect();
+        let whole = plan.victims.iter().filter(|victim| victim.cost.harm == Harm::WholeApplication);
+        whole.for_each(|victim| reclaim.surplus += &victim.size);
+        reclaim.surplus = reclaim.surplus.beyond(demand);
+        self.protections.surplus += &reclaim.surplus;
         let victims = reclaim.victims.len();
         reclaim.outstanding = victims;
         self.line.asks[id].reclaim = Some(reclaim.into());
@@ -83,10 +91,11 @@ impl Engine {
             match *sitter {
                 Sitter::Slot(slot) => self.retire(slot, by.map_or(Heir::Nobody, Heir::Ask)),
                 Sitter::Pod(pod) => {
+                    let was_going = self.pods[pod].outgoing;
                     self.pods[pod].doom = Some(Doom::Preempted { by });
                     self.count_outgoing(pod);
                     let pod = &self.pods[pod].pod;
-                    if !pod.occupant.terminating {
+                    if !was_going {
                         self.protections.spend(pod);
                         self.effects.act(Action::Preempt {
                             pod: pod.reference(),
@@ -113,6 +122,13 @@ impl Engine {
             ..Reclaim::default()
         };
         self.line.asks[id].reclaim = Some(reclaim.into());
+    }
+
+    /// A victim slot has passed the ask on to the slot that it was itself waiting for.
+    pub(crate) fn await_also(&mut self, id: AskId, slot: SlotId) {
+        if let Some(reclaim) = &mut self.line.asks[id].reclaim {
+            reclaim.victims.push(Sitter::Slot(slot));
+        }
     }
 
     /// `freed` is the seat that the victim has just left.
@@ -153,8 +169,18 @@ impl Engine {
         let Some(pod) = self.pods.find(uid) else { return };
         if let Some(Doom::Preempted { by }) = self.pods[pod].doom {
             self.pods[pod].doom = Some(Doom::Spared);
+            self.timers.set(Timer::Doom(pod), self.now() + SPARED_FOR);
             self.count_outgoing(pod);
             by.into_iter().for_each(|ask| self.victim_gone(ask, None));
+        }
+    }
+
+    pub(crate) fn doom_lapsed(&mut self, pod: PodId) {
+        let entry = &mut self.pods[pod];
+        let before = std::mem::replace(&mut entry.doom, entry.outgoing.then_some(Doom::Overdue));
+        self.count_outgoing(pod);
+        if let Some(Doom::Preempted { by: Some(ask) }) = before {
+            self.victim_gone(ask, None);
         }
     }
 
@@ -172,6 +198,7 @@ impl Engine {
         for account in &self.apps[self.line.asks[id].app].accounts {
             self.ledger[*account].incoming -= &reclaim.incoming;
         }
+        self.protections.surplus -= &reclaim.surplus;
         // Ids are reused, so only those that still point at this ask are its victims.
         for sitter in reclaim.victims {
             match sitter {

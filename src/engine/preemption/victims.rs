@@ -9,7 +9,7 @@ use crate::engine::apps::Turn;
 use crate::engine::gang::{Phase, Role};
 use crate::engine::ids::{AppId, PodId, QueueId};
 use crate::engine::nodes::{Seat, SeatId, Sitter};
-use crate::engine::pods::Stage;
+use crate::engine::pods::{Doom, Stage};
 use crate::model::{Resources, SparkRole, Text};
 
 /// The harm done, least first.
@@ -78,7 +78,8 @@ impl Engine {
             Sitter::Foreign | Sitter::Tentative => return None,
         };
         let entry = &self.pods[pod];
-        let app = entry.app.filter(|_| entry.stage == Stage::Bound && entry.doom.is_none())?;
+        let is_unspoken_for = matches!(entry.doom, None | Some(Doom::Preempted { by: None }));
+        let app = entry.app.filter(|_| entry.stage == Stage::Bound && is_unspoken_for)?;
         let cost = self.cost_of(pod);
         let is_driver = entry.membership().spark_role == Some(SparkRole::Driver);
         if cost.harm == Harm::None
@@ -172,7 +173,7 @@ impl Engine {
 
     fn running_pods(&self, victim: &Victim) -> impl Iterator<Item = PodId> {
         victim.sitters.iter().filter_map(|sitter| match *sitter {
-            Sitter::Pod(pod) if !self.pods[pod].pod.occupant.terminating => Some(pod),
+            Sitter::Pod(pod) if !self.pods[pod].outgoing => Some(pod),
             _ => None,
         })
     }
@@ -213,7 +214,7 @@ impl Engine {
 
     fn cost_of(&self, pod: PodId) -> Cost {
         let entry = &self.pods[pod];
-        let is_going = entry.pod.occupant.terminating;
+        let is_going = entry.outgoing;
         Cost {
             opts_out: !is_going && self.protections.opts_out(entry.membership()),
             harm: if is_going { Harm::None } else { Harm::SparePod },
@@ -238,7 +239,11 @@ impl Engine {
             let Some(seat) = self.seat_of(sitter) else { continue };
             match sitter {
                 Sitter::Pod(pod) if self.pods[pod].stage != Stage::Bound => return None,
-                Sitter::Pod(pod) if self.pods[pod].outgoing => continue,
+                Sitter::Pod(pod)
+                    if self.pods[pod].outgoing || self.pods[pod].doom == Some(Doom::Overdue) =>
+                {
+                    continue;
+                }
                 Sitter::Pod(pod) => {
                     let own = self.cost_of(pod);
                     cost.opts_out |= own.opts_out;

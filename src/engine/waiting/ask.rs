@@ -7,9 +7,9 @@ use std::time::Duration;
 use smallvec::{SmallVec, smallvec};
 
 use super::Wait;
+use super::aside::Progress;
 use super::quota::Funding;
 use super::report::Told;
-use super::room::Progress;
 use crate::config::Order;
 use crate::engine::Engine;
 use crate::engine::gang::Role;
@@ -47,6 +47,10 @@ pub struct Ask {
     pub key: AskKey,
     pub since: Time,
     pub ready: Ready,
+    /// A large ask is costly to attempt, so after a failure it is left alone until then.
+    pub not_before: Time,
+    /// It had the turn at a limit when the queues were rebuilt, and goes first to take it again.
+    pub had_turn: bool,
     /// It stays in its lane while it is ready, until an attempt moves it.
     pub lane: Option<LaneId>,
     pub funding: Option<Funding>,
@@ -110,6 +114,8 @@ impl Engine {
             key,
             since: since.min(self.now()),
             ready: Ready::No,
+            not_before: Time::default(),
+            had_turn: false,
             lane: None,
             funding: None,
             claim: None,
@@ -154,17 +160,23 @@ impl Engine {
 
     /// Removes an ask that is no longer wanted. Its credit goes back to its group.
     pub(crate) fn cancel_ask(&mut self, id: AskId) {
+        let app = self.line.asks[id].app;
         if let Some(slot) = self.remove_ask(id) {
             self.set_role(slot, Role::Unused);
+            self.expire_slots_later(app);
         }
     }
 
     /// Gives up its quota, its turn at a limit and its room.
     pub(crate) fn give_up_standing(&mut self, id: AskId) {
+        self.give_up_quota(id);
+        self.drop_hold(id);
+    }
+
+    pub(crate) fn give_up_quota(&mut self, id: AskId) {
         self.end_reclaim(id);
         self.unfund(id);
         self.drop_claim(id);
-        self.drop_hold(id);
     }
 
     /// Sets an ask aside for a time, whatever happens meanwhile.
@@ -178,7 +190,8 @@ impl Engine {
 
     pub(crate) fn stop_resting(&mut self, id: AskId) {
         self.timers.cancel(Timer::Rest(id));
-        self.line.asks[id].resting = None;
+        let ask = &mut self.line.asks[id];
+        (ask.resting, ask.not_before) = (None, Time::default());
         self.make_ready(id);
     }
 

@@ -18,6 +18,8 @@ use crate::model::Resources;
 const MEMBERS_PER_RUN: usize = 1000;
 /// Each millisecond between passes pays for this many members that were tried again in vain.
 const WASTE_PER_MILLISECOND: usize = 100;
+/// An ask that has failed is left alone for a millisecond for this many of its members.
+const MEMBERS_PER_MILLISECOND: usize = 50;
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 enum Lack {
@@ -36,7 +38,8 @@ impl Engine {
             let was_parked = self.line.asks[ask].lane.is_some();
             let members = self.members(ask);
             let served = self.attempt(ask, &members);
-            tried += members.len().max(1);
+            // One large ask must not use up every run.
+            tried += members.len().clamp(1, MEMBERS_PER_RUN / 10);
             wasted += if was_parked && !served { members.len() } else { 0 };
             if tried >= MEMBERS_PER_RUN && self.has_decisions() {
                 return;
@@ -51,6 +54,10 @@ impl Engine {
         if self.line.asks[id].rejected.is_some() {
             self.give_up_standing(id);
             self.leave_line(id);
+            if let Some(slot) = self.line.asks[id].credit.take() {
+                self.retire(slot, Heir::Nobody);
+            }
+            self.close_if_stalled(self.line.asks[id].app);
             self.wait_on(id, &[]);
             return false;
         }
@@ -61,6 +68,7 @@ impl Engine {
             self.wait_on(id, &[]);
             return false;
         }
+        self.return_if_nodes_would_do(id, members);
         let demand = self.demand(id, members);
         let quota = self.secure_quota(id, &demand).map_err(Lack::Quota);
         let outcome = quota.and_then(|()| self.find_room(id, members).map_err(Lack::Nodes));
@@ -80,6 +88,8 @@ impl Engine {
             Lack::Quota(shortage) => self.wait_for_quota(id, members, &demand, shortage),
             Lack::Nodes(shortfall) => self.wait_for_nodes(id, members, &demand, &shortfall),
         }
+        self.line.asks[id].not_before =
+            self.now() + Duration::from_millis((members.len() / MEMBERS_PER_MILLISECOND) as u64);
         if !self.take_from_younger_gang(id, members) {
             self.consider_preemption(id, members, &demand);
         }
@@ -113,14 +123,22 @@ impl Engine {
             ));
         }
         let accounts = app.accounts.iter().map(|account| &self.ledger[*account]);
-        let mut total: Option<Resources> = None;
+        let (driver, mut total): (_, Option<Resources>) = (self.seat_of_driver(id), None);
         for account in accounts.filter(|account| !account.max.is_empty()) {
-            let total = total.get_or_insert_with(|| total_requests(members));
+            let total = total.get_or_insert_with(|| {
+                let mut total = total_requests(members);
+                driver.iter().for_each(|(_, room)| total += room);
+                total
+            });
             if let Some((resource, max)) = account.max.exceeded_by(total) {
                 let need = total.get(resource);
                 return rejected(format!(
                     "{} needs {} {resource}, which is {} more than the max of {} for {}",
-                    if ask.want == Want::Gang { "the gang" } else { "the pod" },
+                    match (ask.want, &driver) {
+                        (Want::Gang, _) => "the gang",
+                        (_, Some(_)) => "with its driver, the pod",
+                        (_, None) => "the pod",
+                    },
                     resource.show(need),
                     resource.show(need - max),
                     resource.show(max),

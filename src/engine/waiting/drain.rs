@@ -36,10 +36,17 @@ fn distance(requests: &Resources, free: &Resources) -> u64 {
 }
 
 impl Engine {
+    /// An executor's own driver is batch work that will not end before it has run.
+    pub(super) fn seat_of_driver(&self, id: AskId) -> Option<(NodeId, Resources)> {
+        let driver = self.apps[self.line.asks[id].app].driver?;
+        let seat = &self.framework.nodes()[self.pods[driver].seat?];
+        Some((seat.node, seat.room.clone()))
+    }
+
     /// A quick count, in which unlike members do not compete with each other.
     pub(super) fn placeable_once_drained(&mut self, id: AskId, members: &[Member]) -> usize {
         let ask = &self.line.asks[id];
-        let mut placeable = 0;
+        let (driver, mut placeable) = (self.seat_of_driver(id), 0);
         for alike in members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape) {
             let pod = candidate(&alike[0], ask, &self.apps[ask.app], self.effects.now);
             let mut usable = usable(&mut self.framework, &pod, true);
@@ -48,7 +55,12 @@ impl Engine {
             let mut left = alike.len();
             for node in usable.iter() {
                 if self.framework.admitted_room_aside(&pod, node) {
-                    left = left.saturating_sub(requests.times_in(&nodes[node].free_of_batch));
+                    let mut room = nodes[node].free_of_batch.clone();
+                    driver
+                        .iter()
+                        .filter(|(at, _)| *at == node)
+                        .for_each(|(_, taken)| room -= taken);
+                    left = left.saturating_sub(requests.times_in(&room));
                 }
                 if left == 0 {
                     break;
@@ -80,6 +92,7 @@ impl Engine {
         members: &[Member],
         hopeful: bool,
     ) -> (Vec<SeatId>, bool) {
+        let mut held: HashMap<NodeId, Resources> = self.seat_of_driver(id).into_iter().collect();
         let ask = &self.line.asks[id];
         let framework = &mut self.framework;
         let mut runs: Vec<_> =
@@ -90,7 +103,6 @@ impl Engine {
             (framework.equipped(&pod).len(), Reverse(size.to_bits()))
         });
 
-        let mut held: HashMap<NodeId, Resources> = HashMap::default();
         let (mut on_free_room, mut draining, mut is_whole) = (Vec::new(), Vec::new(), true);
         for alike in runs {
             let mut nearest: Option<BinaryHeap<Reverse<(u64, NodeId)>>> = None;

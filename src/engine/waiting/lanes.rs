@@ -81,6 +81,8 @@ pub struct Line {
     stirred_for_next_pass: BTreeSet<Trigger>,
     pub arrivals: u64,
     pub nodes_added: u64,
+    /// Counts the changes to what the nodes could ever take.
+    pub node_changes: u64,
     /// No pass starts before this, so that fruitless ones cannot take a whole core.
     pub resume_at: Time,
 }
@@ -145,6 +147,7 @@ impl Engine {
 
     /// What the nodes could ever take has changed.
     pub(crate) fn stir_nodes(&mut self) {
+        self.line.node_changes += 1;
         self.line.stir(Trigger::Nodes);
         self.stir_room();
     }
@@ -154,7 +157,11 @@ impl Engine {
         if ask.ready != Ready::No || ask.resting.is_some() {
             return;
         }
-        let goes_first = ask.urgent || ask.reclaim.is_some() || self.holds.is_holder(id);
+        if self.now() < ask.not_before {
+            return self.timers.bring_forward(Timer::Retry(id), ask.not_before);
+        }
+        let goes_first =
+            ask.urgent || ask.had_turn || ask.reclaim.is_some() || self.holds.is_holder(id);
         let ready = match self.apps[ask.app].queue().filter(|_| !goes_first) {
             Some(queue) => {
                 self.tree.add_ready(queue, ask.key);
@@ -186,8 +193,12 @@ impl Engine {
             lanes.into_iter().for_each(|lane| self.wake(lane));
         }
         let first = self.line.first.first().map(|(_, key)| key.ask);
-        let id = first
-            .or_else(|| self.tree.next_ready(&self.ledger, self.framework.nodes().capacity()))?;
+        let in_leaf = self.tree.next_ready(&self.ledger, self.framework.nodes().capacity());
+        let id = match (first, in_leaf) {
+            (Some(first), Some(in_leaf)) if self.outranks(in_leaf, first) => in_leaf,
+            _ => first.or(in_leaf)?,
+        };
+        self.line.asks[id].had_turn = false;
         self.unready(id);
         Some(id)
     }

@@ -5,6 +5,7 @@
 //! wakes the next, so work follows change and not the size of the backlog. Those behind a stuck
 //! head are *swept* at a pace that falls as the lane grows.
 
+mod aside;
 mod ask;
 mod attempt;
 mod drain;
@@ -15,7 +16,7 @@ mod report;
 mod room;
 mod wait;
 
-pub use ask::{Member, Want};
+pub use ask::{Ask, Member, Want};
 pub use holds::Holds;
 pub use lanes::{Cause, Line, Trigger};
 pub use room::candidate;

@@ -2,10 +2,12 @@
 
 use std::cmp::{Ordering, Reverse};
 
+use foldhash::HashMap;
+
 use super::{Cause, Member, Trigger, Want};
 use crate::config::Order;
 use crate::engine::Engine;
-use crate::engine::ids::{AccountId, AskId, QueueId};
+use crate::engine::ids::{AccountId, AppId, AskId, QueueId};
 use crate::engine::queues::{Claim, Scarce};
 use crate::model::{Amount, Resources, SparkRole};
 
@@ -191,7 +193,7 @@ impl Engine {
     }
 
     /// Higher priority first. Among equals, what is owed to an admitted gang, the oldest first.
-    fn outranks(&self, a: AskId, b: AskId) -> bool {
+    pub(super) fn outranks(&self, a: AskId, b: AskId) -> bool {
         let (first, second) = (&self.line.asks[a], &self.line.asks[b]);
         let (Some(first_queue), Some(second_queue)) = (self.queue_of(a), self.queue_of(b)) else {
             return false;
@@ -281,20 +283,24 @@ impl Engine {
         let app = self.line.asks[id].app;
         let need = shortage.scarce.in_demand(demand, !self.apps[app].is_open());
         let mut missing = need - (shortage.free - shortage.claimed);
-        let mut weaker = Vec::new();
+        let (mut weaker, mut seen_of_app) = (Vec::new(), HashMap::<AppId, u32>::default());
         for (.., other) in &self.ledger[shortage.account].funded {
             if missing <= 0 || !self.yields(*other, id) {
                 break;
             }
             let funded = &self.line.asks[*other];
             let owner = &self.apps[funded.app];
-            let closes = owner.started.is_none() && owner.funded_asks == 1;
+            // An application that has not started closes with the last of its funded asks.
+            let seen = seen_of_app.entry(funded.app).or_default();
+            *seen += 1;
+            let closes = owner.started.is_none() && *seen == owner.funded_asks;
+            let is_of_use = shortage.scarce == Scarce::Applications && owner.started.is_none();
             let amount = funded
                 .funding
                 .as_ref()
                 .map_or(0, |funding| shortage.scarce.in_demand(&funding.amount, closes));
             // Two that give way to each other would take the same quota back and forth for ever.
-            if amount > 0 && !self.yields(id, *other) {
+            if (amount > 0 || is_of_use) && !self.yields(id, *other) {
                 missing -= amount;
                 weaker.push(*other);
             }

@@ -14,6 +14,8 @@ use crate::model::{Time, Unscheduled};
 
 /// How often the figures in a message are brought up to date while its cause stays the same.
 const REFRESH: Duration = Duration::from_secs(10);
+/// Only a gang's first pods get those figures, so that a large one causes no storm of writes.
+const REFRESHED_PODS: usize = 4;
 /// Under churn a new head lasts only a moment, which is not worth a write.
 const NEW_HEAD_PAUSE: Duration = Duration::from_secs(1);
 
@@ -50,6 +52,7 @@ impl Engine {
         let now = self.now();
         let standing = (self.line.cause(id).cloned(), self.line.asks[id].aside);
         let is_head = self.line.is_head(id);
+        let mut to_tell = usize::MAX;
         let told = self.line.asks[id].told.as_mut();
         if let Some(told) = told.filter(|told| standing.0.is_some() && told.standing == standing) {
             if !is_head {
@@ -59,6 +62,7 @@ impl Engine {
             if now < due {
                 return self.timers.set_unless_pending(Timer::Retry(id), due);
             }
+            to_tell = REFRESHED_PODS;
         }
         let mut wait = self.wait_of(id);
         // Its own placeholders from before are on their way out, which is no cause to buy nodes.
@@ -72,12 +76,16 @@ impl Engine {
             pods.first().and_then(|pod| self.pods[*pod].pod.status.unscheduled.as_deref());
         let previous = ask.told.as_ref().map(|told| &told.condition).or(observed);
         let condition = condition_for(&wait, previous, now);
+        let previous_reason = previous.map(|previous| previous.reason);
         let (app, is_first) = (ask.app, ask.told.is_none());
         let has_changed = !is_first && previous != Some(&condition);
         if is_first && ask.want == Want::Gang {
             self.tell_extras(app);
         }
-        pods.into_iter().for_each(|pod| self.send_condition(pod, &condition, has_changed));
+        let to_tell = if previous_reason == Some(condition.reason) { to_tell } else { usize::MAX };
+        pods.into_iter()
+            .take(to_tell)
+            .for_each(|pod| self.send_condition(pod, &condition, has_changed));
         let standing = if wait == Wait::InLine { (None, false) } else { standing };
         self.line.asks[id].told = Some(Box::new(Told {
             condition,

@@ -6,24 +6,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::ask::Ask;
-use super::{Cause, Member, Trigger, Want};
+use super::{Cause, Member, Want};
 use crate::engine::Engine;
 use crate::engine::apps::App;
 use crate::engine::framework::{Candidate, Shortfall};
 use crate::engine::ids::AskId;
 use crate::engine::nodes::SeatId;
-use crate::engine::timers::Timer;
 use crate::model::{Resources, Shape, Time};
-
-/// How near an ask came to fitting when it was last attempted.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
-    /// The members that found room.
-    placed: usize,
-    /// The members that the nodes would have room for once batch work ended.
-    placeable: usize,
-    nodes_added: u64,
-}
 
 pub fn candidate<'a>(member: &'a Member, ask: &Ask, app: &'a App, now: Time) -> Candidate<'a> {
     Candidate { occupant: &member.occupant, app: &app.key, waiting_since: ask.since, now }
@@ -111,14 +100,19 @@ impl Engine {
             Cause::Surroundings
         };
         let misleads = room_is_refused && self.framework.diagnose(&pod).misleads_autoscalers;
+        // Like asks would each take their own turn at holding everything up.
+        let like = self.queue_of(id).filter(|_| {
+            matches!(cause, Cause::Growth { .. }) && self.line.cause(id) != Some(&cause)
+        });
+        let earlier = like.and_then(|queue| self.line.head(queue, cause.clone()));
+        if earlier.is_some_and(|earlier| self.line.asks[earlier.ask].aside) {
+            self.step_aside(id);
+        }
         let plain = self.plain_shape(id, members).filter(|_| cause != Cause::Surroundings);
         self.park(id, cause, plain);
 
         if !self.line.asks[id].aside {
-            self.timers.set_unless_pending(
-                Timer::StepAside(id),
-                self.now() + self.config.settings.gangs.step_aside_after,
-            );
+            self.step_aside_later(id);
             if members.len() > 1 || placeable > 0 {
                 self.try_to_hold(id, members);
             }
@@ -131,25 +125,6 @@ impl Engine {
         self.wait_on(id, &unseen);
     }
 
-    /// An ask that running work is not in the way of stops holding anything against others.
-    pub(crate) fn consider_stepping_aside(&mut self, id: AskId) {
-        let Some(amount) =
-            self.line.asks[id].funding.as_ref().map(|funding| funding.amount.clone())
-        else {
-            return;
-        };
-        let members = self.members(id);
-        if self.line.asks[id].resting.is_some() || self.fits_once_drained(id, &members) {
-            let again = self.now() + self.config.settings.gangs.step_aside_after;
-            return self.timers.set(Timer::StepAside(id), again);
-        }
-        self.give_up_standing(id);
-        self.line.asks[id].aside = true;
-        self.fund(id, &amount);
-        self.line.stir(Trigger::Nodes);
-        self.make_ready(id);
-    }
-
     /// The shape of a lone pod about which nothing else bears on whether it fits.
     pub(super) fn plain_shape<'a>(
         &self,
@@ -160,22 +135,6 @@ impl Engine {
         let [member] = members else { return None };
         let is_plain = ask.credit.is_none() && !ask.aside && !self.lacks_worker(id);
         is_plain.then_some(&member.occupant.shape)
-    }
-
-    /// A useful new node ends standing aside, and starts that wait again.
-    fn note_progress(&mut self, id: AskId, placed: usize, placeable: usize) {
-        let nodes_added = self.line.nodes_added;
-        let ask = &mut self.line.asks[id];
-        let before =
-            std::mem::replace(&mut ask.progress, Progress { placed, placeable, nodes_added });
-        if placeable > before.placeable
-            || (placed > before.placed && nodes_added != before.nodes_added)
-        {
-            self.timers.cancel(Timer::StepAside(id));
-            if std::mem::take(&mut ask.aside) {
-                self.unfund(id);
-            }
-        }
     }
 }
 
