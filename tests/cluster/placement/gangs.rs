@@ -30,9 +30,9 @@ async fn members_count_against_each_other_before_they_exist() {
 
     // Only one node has room, and no two executors may share it.
     let executors = json!({"spark-app-selector": "shy", "spark-role": "executor"});
-    let apart = required("podAntiAffinity", executors.clone(), HOSTNAME);
+    let apart = required("podAntiAffinity", executors, HOSTNAME);
     let shy = spark("shy", 2).executors(|executor| executor.spec(apart));
-    cluster.submit(shy.estimate(json!({"labels": executors}))).await;
+    cluster.submit(shy).await;
     let message = cluster.waits("shy-driver", "Unschedulable").await;
     assert!(message.contains("pod anti-affinity"), "{message}");
     cluster.create(node("north").zone("north")).await;
