@@ -47,6 +47,7 @@ fn compact_items<'de, D: Deserializer<'de>>(
 }
 
 /// One object of a file.
+#[derive(Clone)]
 pub(super) struct Item {
     pub kind: String,
     pub json: Value,

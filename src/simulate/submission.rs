@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::files::{Item, items};
 use super::{Scenario, SimulateError};
 use crate::engine::Object;
-use crate::model::{AppKey, Text, User, keys, wire};
+use crate::model::{AppKey, GangRequest, GangSize, Text, User, keys, wire};
 use crate::webhook::job_gang_size;
 
 const MOST_PODS: usize = 200_000;
@@ -112,9 +112,14 @@ impl Scenario {
             self.warnings.insert(format!("Job {} is suspended, so it makes no pod", job.name));
             return Ok(());
         }
-        self.job_sizes.insert(job.uid.clone(), size);
+        let mut template = Item { kind: "Pod".into(), json: spec["template"].clone() };
+        let stated = GangRequest::of(&template.decode::<wire::Named>()?.metadata);
+        if matches!(stated, GangRequest::Gang(GangSize::Auto, _)) {
+            let sized = json!({"metadata": {"annotations": {keys::GANG: size.to_string()}}});
+            json_patch::merge(&mut template.json, &sized);
+        }
         for index in 0..size {
-            let mut pod = Item { kind: "Pod".into(), json: spec["template"].clone() };
+            let mut pod = template.clone();
             let own = json!({"metadata": {
                 "name": format!("{}-{index}", job.name),
                 "namespace": job.namespace,

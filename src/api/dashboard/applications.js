@@ -53,12 +53,12 @@ export function applicationTable(shown, now) {
     [link("application", { namespace: app.namespace, name: app.id }, app.id), h("small", {}, `${app.namespace} · ${app.user}`)],
     app.queue ? link("queue", { path: app.queue }, app.queue) : "–",
     badge(app.state),
-    h("div", {}, progress(app.gang ?? { minMember: app.placedPods + app.waitingPods, placed: app.placedPods, reserved: 0 }, app.gang ? "gang of " : "")),
-    [amounts(app.used), Object.keys(app.pending).length > 0 && h("small", {}, `+${amounts(app.pending)}`)],
+    h("div", {}, progress(app.gang ?? { minMember: app.placedPods + app.waitingPods, placed: app.placedPods, reserved: 0 }, app.gang ? "a gang of " : "")),
+    [app.pending.pods && !app.used.pods ? null : amounts(app.used), app.pending.pods ? h("small", {}, `wants ${amounts(app.pending)}`) : null],
     span(app.submitted, now),
     h("small.wrap", {}, app.message),
   ]);
-  return table(["Application", "Queue", "State", "Pods on nodes", "Used", "Age", "Why it waits"], rows);
+  return table(["Application", "Queue", "State", "Pods on nodes", "Resources", "Age", "Why it waits"], rows);
 }
 
 /**
@@ -67,7 +67,7 @@ export function applicationTable(shown, now) {
  */
 function progress({ minMember, placed, reserved }, kind = "") {
   const drawn = bar({ used: placed, reserved }, minMember);
-  return meter(drawn, `${number(placed)} of ${kind && "a "}${kind}${number(minMember)}`, reserved ? `${number(reserved)} held` : "");
+  return meter(drawn, `${number(placed)} of ${kind}${number(minMember)}`, reserved ? `${number(reserved)} held` : "");
 }
 
 /** @type {import("./parts.js").View} */

@@ -59,5 +59,5 @@ function roundUp(resource, most) {
   const unit = { cpu: 1000, memory: binary }[resource] ?? 1;
   const units = Math.max(2, most / unit);
   const decade = 10 ** Math.floor(Math.log10(units));
-  return ([1, 2, 3, 4, 6, 8].find((step) => step * decade >= units) ?? 10) * decade * unit;
+  return ([1, 2, 4, 6, 8].find((step) => step * decade >= units) ?? 10) * decade * unit;
 }

@@ -68,7 +68,7 @@ export function span(from, to) {
 }
 
 /** @param {string | number} time */
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
 /** @typedef {Record<string, string | number | null | undefined>} Params */
 

@@ -40,7 +40,7 @@ export async function nodes(route) {
   if (!found.length) return [heading, h("section.card", {}, empty("No node matches."))];
 
   const exclusions = found.flatMap((it) => it.exclusions ?? []).sort((a, b) => +(a.scope === "application") - +(b.scope === "application"));
-  const resources = mainResources(Object.assign({}, ...new Set(found.map((it) => it.allocatable))));
+  const resources = mainResources(Object.assign({}, ...found.map((it) => it.allocatable)));
   const rows = found.slice(offsetOf(route)).slice(0, PAGE).map((it) => [
     link("node", { name: it.name }, it.name),
     [badge(it.state), it.held && [" ", badge("Held")]].flat(),
@@ -107,7 +107,7 @@ function map(shown) {
 /** @param {Exclusion} exclusion */
 function exclusion({ node, scope, namespace, application, until, reason, evidence = [], manual, onTrial }) {
   const whom = { namespace: `namespace ${namespace}`, application: `application ${namespace}/${application}` }[scope] ?? "everyone";
-  const standing = onTrial ? `is on trial for ${whom}` : `is excluded for ${whom} until ${new Date(until).toLocaleString([], { hour12: false })}`;
+  const standing = onTrial ? `is on trial for ${whom}` : `is excluded for ${whom} until ${new Date(until).toLocaleString([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" })}`;
   const failures = evidence.map(({ pod, cause, at }) => h("li", {}, `${clock(at)} ${pod}: ${cause}`));
   return h("div.exclusion", {},
     h("p", {}, link("node", { name: node }, node), ` ${standing}`),

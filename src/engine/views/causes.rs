@@ -105,7 +105,12 @@ impl Engine {
         for refused in &diagnosis.refused {
             out.note("Nodes", format!("{} {}", refused.count, refused.reason));
         }
-        if let Some(shortage) = &diagnosis.short_by {
+        let nodes = self.framework.nodes();
+        let mut sizes = nodes.all().iter().filter_map(|node| Some(&nodes.node(node)?.allocatable));
+        let is_too_large = diagnosis.nodes > 0 && !sizes.any(|size| requests.fits_in(size));
+        if is_too_large {
+            out.note("Nodes", "none is large enough, even when empty");
+        } else if let Some(shortage) = &diagnosis.short_by {
             out.note("Nodes", format!("the roomiest is short by {shortage}"));
         }
         if let Some(app) = &wait.held_for {
@@ -127,13 +132,16 @@ impl Engine {
         let add = if wait.drains { "Or add" } else { "Add" };
         let missing = counted(members.saturating_sub(*placed), "pod");
         out.advise(format!("{add} nodes with room for {missing} of {requests}."));
-        // If no node is short of room, or some were refused before room was looked at.
-        if diagnosis.refused.len() > usize::from(diagnosis.short_by.is_some()) {
+        // Lack of room is one of the refusals whenever there is a shortage to report.
+        if !is_too_large && diagnosis.refused.len() > usize::from(diagnosis.short_by.is_some()) {
             out.advise("Or change the pod or the nodes, so that the rules above refuse fewer.");
         } else if !wait.drains && diagnosis.nodes > 0 {
             out.advise("Or submit it again with smaller requests.");
         }
         self.explain_exclusions(&self.apps[self.line.asks[id].app].key, out);
+        if let Some(ExclusionView { node, .. }) = out.exclusions.first().filter(|_| !is_too_large) {
+            out.advise(format!("Or, if the node is sound, run `muster nodes readmit {node}`."));
+        }
     }
 
     fn explain_exclusions(&self, app: &AppKey, out: &mut Explanation) {
@@ -164,9 +172,6 @@ impl Engine {
         }
         if total > binding.len() {
             out.note("Excluded", format!("and {} more; see `muster nodes`", total - binding.len()));
-        }
-        if let Some(ExclusionView { node, .. }) = binding.first() {
-            out.advise(format!("Or, if the node is sound, run `muster nodes readmit {node}`."));
         }
         out.exclusions = binding;
     }
