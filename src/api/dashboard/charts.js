@@ -29,7 +29,7 @@ export async function charts(queue) {
  * @param {Point[]} points
  */
 function chart(resource, points) {
-  if (points.length < 2) return empty("A chart appears after the second sample, 10 seconds in.");
+  if (points.length < 2) return empty("No history yet.");
   const [start, end] = [points[0].at, points[points.length - 1].at];
   const top = roundUp(resource, Math.max(...points.flatMap(({ used, pending }) => [used, pending])));
   /** @param {"used" | "pending"} series */

@@ -114,6 +114,7 @@ impl Engine {
         });
         if !raises.is_empty() {
             out.advise(format!("Or raise {}.", raises.join(", and ")));
+            self.explain_where_to_edit(id, out);
         }
     }
 
@@ -138,7 +139,16 @@ impl Engine {
         if !raises.is_empty() {
             out.advise(format!("Raise {}.", raises.join(", and ")));
             out.advise("Or submit it again, smaller or to another queue.");
+            self.explain_where_to_edit(id, out);
         }
+    }
+
+    fn explain_where_to_edit(&self, id: AskId, out: &mut Explanation) {
+        let is_declared = self.queue_of(id).is_some_and(|it| self.tree.queues[it].spec.declared);
+        out.advise(match is_declared {
+            true => "Limits are in queues.yaml, in Muster's ConfigMap. An edit takes effect at once.",
+            false => "Its queue is dynamic: it takes its max from the namespace's annotations, or from a childtemplate in queues.yaml.",
+        });
     }
 
     fn raise(&self, account: AccountId, scarce: &Scarce, to: Amount) -> String {
