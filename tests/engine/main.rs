@@ -10,6 +10,7 @@ mod policies;
 mod preemption;
 mod queues;
 mod recovery;
+mod rejections;
 mod spark;
 mod waiting;
 pub mod world;

@@ -1,5 +1,7 @@
 //! Reclaiming guarantees: enough or nothing, and the least harm.
 
+mod under_way;
+
 use muster::engine::Object;
 use muster::model::{DisruptionBudget, LabelSelector, PriorityClass};
 use muster::sandbox::pretend::script;
@@ -17,12 +19,13 @@ fn capped(name: &str, guaranteed: u32, max: u32, more: &str) -> String {
     )
 }
 
+fn borrower_and_owner(borrower: u32, owner: u32) -> String {
+    [leaf("borrower", borrower, ""), leaf("owner", owner, "")].join(",")
+}
+
 /// `root.borrower` and `root.owner` with these guarantees, on nodes of 4 CPUs.
 fn two_queues(borrower: u32, owner: u32, nodes: usize) -> World {
-    let mut world =
-        World::new(&queues(&[leaf("borrower", borrower, ""), leaf("owner", owner, "")].join(",")));
-    world.add_nodes(node("n"), nodes);
-    world
+    World::with_queues(&borrower_and_owner(borrower, owner), nodes)
 }
 
 fn borrowed(name: &str) -> PodBuilder {

@@ -64,6 +64,28 @@ fn maxapplications_counts_applications_and_not_pods() {
 }
 
 #[test]
+fn an_application_of_two_unplaceable_pods_gives_up_its_place() {
+    let mut world = World::with_queues("{name: q, maxapplications: 1}", 1);
+    world.create_all(pods(pod("bad").app("bad").queue("root.q").node_selector("no", "such"), 2));
+    world.settle();
+    world.create(pod("good").queue("root.q"));
+    world.run_for("1h");
+    world.assert_running("good", 1);
+}
+
+#[test]
+fn an_application_with_only_a_rejected_pod_left_gives_up_its_place() {
+    let mut world =
+        World::with_queues("{name: q, maxapplications: 1, resources: {max: {vcore: 4}}}", 1);
+    world.create(pod("a-0").app("a").queue("root.q").run_for("5s"));
+    world.create(pod("a-1").app("a").queue("root.q").cpu("9"));
+    world.settle();
+    world.create(pod("good").queue("root.q"));
+    world.run_for("1h");
+    world.assert_running("good", 1);
+}
+
+#[test]
 fn a_user_at_a_limit_holds_up_nobody_else() {
     let limits = "limits: [{users: [sue], maxresources: {vcore: 2}}, {groups: [dev], maxresources: {vcore: 3}}]";
     let mut world = with_cpus(64, &format!("{{name: default, {limits}}}"));

@@ -1,5 +1,7 @@
 //! A new leader reads its state back from the cluster.
 
+use serde_json::json;
+
 use crate::world::WaitReason::*;
 use crate::world::*;
 
@@ -80,4 +82,16 @@ fn a_fence_that_a_crash_left_is_removed() {
     world.restart();
     world.settle();
     world.assert_at_rest();
+}
+
+#[test]
+fn placeholders_go_when_the_driver_ended_while_no_scheduler_ran() {
+    let mut world = World::with_nodes(2);
+    world.submit(spark("etl", 1).estimate(json!({"minMember": 4})));
+    world.settle();
+    assert_eq!(world.placeholders().len(), 3);
+    world.edit("etl-driver", |it| it.pod.status.phase = Phase::Failed);
+    world.restart();
+    world.run_for("1m");
+    assert_eq!(world.placeholders().len(), 0);
 }

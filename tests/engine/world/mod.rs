@@ -7,6 +7,7 @@
 mod invariants;
 mod kubelets;
 mod questions;
+mod setups;
 mod store;
 mod writes;
 
@@ -20,6 +21,7 @@ use muster::model::{Labels, Namespace, Node, Resources, Text, Time, Uid};
 pub use muster::model::{Phase, WaitReason, keys};
 pub use muster::sandbox::build::*;
 use serde_json::Value;
+pub use setups::*;
 pub use store::Stored;
 
 const START: Time = Time(1_800_000_000_000);
@@ -60,6 +62,8 @@ pub struct World {
     pub notices: Vec<Notice>,
     pub preempted: Vec<Text>,
     pub placeholders_made: usize,
+    pub conditions_written: usize,
+    pub inferences_asked: usize,
     /// What the model has no part for, such as storage writes.
     pub unhandled: Vec<Action>,
     pub pods: BTreeMap<Uid, Stored>,
@@ -98,6 +102,8 @@ impl World {
             notices: Vec::new(),
             preempted: Vec::new(),
             placeholders_made: 0,
+            conditions_written: 0,
+            inferences_asked: 0,
             unhandled: Vec::new(),
             pods: BTreeMap::new(),
             nodes: BTreeMap::new(),
@@ -304,20 +310,4 @@ impl World {
 fn parse(queues: &str, settings: &str) -> Config {
     let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
     Config::parse(given(queues), given(settings)).unwrap_or_else(|error| panic!("{error}"))
-}
-
-/// A `queues.yaml` in which anyone may use these children of the root, given as flow YAML.
-pub fn queues(children: &str) -> String {
-    format!(
-        "partitions: [{{name: default, queues: [{{name: root, submitacl: '*', queues: [{children}]}}]}}]"
-    )
-}
-
-/// `count` pods like `template`, each its own application, named after it with `-0`, `-1` and so on.
-pub fn pods(template: PodBuilder, count: usize) -> Vec<PodBuilder> {
-    (0..count).map(|index| template.renamed(&format!("{}-{index}", template.name()))).collect()
-}
-
-pub fn with_priority(pod: PodBuilder, priority: i32) -> PodBuilder {
-    pod.spec(serde_json::json!({"priority": priority}))
 }

@@ -71,6 +71,20 @@ impl World {
             .collect()
     }
 
+    /// On failure, says what each waiting pod was told.
+    #[track_caller]
+    pub fn assert_running(&self, prefix: &str, count: usize) {
+        let told = |stored: &Stored| {
+            Some(format!(
+                "{}: {}",
+                stored.pod.name,
+                stored.pod.status.unscheduled.as_ref()?.message
+            ))
+        };
+        let waiting: Vec<_> = self.named("").filter_map(told).collect();
+        assert_eq!(self.running(prefix), count, "pods of {prefix} that run, with {waiting:#?}");
+    }
+
     /// Every pod has ended, no placeholder or fence is left, and the engine holds nothing.
     #[track_caller]
     pub fn assert_at_rest(&self) {

@@ -25,6 +25,8 @@ impl World {
     }
 
     pub(super) fn write(&mut self, action: Action) {
+        self.conditions_written += usize::from(matches!(action, Action::SetUnscheduled(..)));
+        self.inferences_asked += usize::from(matches!(action, Action::Infer(_)));
         let unlucky = self.random.f64() < self.faults.refusals;
         match (self.refuses)(&action).or(unlucky.then_some(403)) {
             Some(status) => self.refuse(action, status),

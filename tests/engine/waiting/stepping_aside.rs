@@ -1,0 +1,101 @@
+//! What cannot be placed lets others pass, and returns when it can be.
+
+use crate::world::WaitReason::*;
+use crate::world::*;
+
+/// Adds a pod of 5 s every 2 s.
+fn keep_busy(world: &mut World, template: PodBuilder, seconds: usize) {
+    for _ in 0..seconds / 2 {
+        world.create(template.renamed(&format!("s-{}", world.now.0)).run_for("5s"));
+        world.run_for("2s");
+        world.collect_garbage();
+    }
+}
+
+#[test]
+fn what_can_never_fit_holds_up_nobody() {
+    let mut world = World::new(&queues("{name: default, resources: {max: {vcore: 16}}}"));
+    world.add_node(node("n"));
+    world.create(pod("daemon").scheduler("other").on_node("n"));
+    world.create_all(gang(pod("huge").cpu("10"), 2));
+    world.create_all(gang(pod("nowhere").node_selector("no", "such"), 2));
+    world.create_all([pod("wide").cpu("4"), pod("small")]);
+    world.settle();
+    assert!(world.waits("huge-0", Rejected).contains("20 cpu, which is 4 more than the max of 16"));
+    assert!(world.waits("nowhere-0", Unschedulable).contains("1 did not match its node selector"));
+    assert!(world.waits("wide", Unschedulable).contains("short by 1 cpu"));
+    assert_eq!(world.running("small"), 1);
+}
+
+#[test]
+fn a_series_of_unplaceable_pods_does_not_starve_its_queue() {
+    let mut world = World::with_queues("{name: q, resources: {max: {vcore: 4}}}", 4);
+    world.create_all(pods(pod("bad").queue("root.q").node_selector("no", "such"), 48));
+    world.settle();
+    world.create(pod("good").queue("root.q"));
+    world.run_for("50m");
+    world.assert_running("good", 1);
+}
+
+#[test]
+fn a_gang_steps_aside_when_no_node_comes_and_returns_when_one_does() {
+    let mut world = World::new(&queues("{name: default, resources: {max: {vcore: 12}}}"));
+    world.add_node(node("n"));
+    world.create_all(gang(pod("g").cpu("4"), 3));
+    world.create(pod("small").run_for("1m"));
+    world.run_for("4m");
+    world.add_node(node("second"));
+    world.run_for("4m");
+    assert_eq!(world.running("small"), 0);
+    world.run_for("90s");
+    assert_eq!(world.running("small"), 1);
+    world.run_for("1m");
+    assert!(world.waits("g-0", Unschedulable).contains("stepped aside"));
+    world.add_node(node("third"));
+    world.settle();
+    assert_eq!(world.running("g"), 3);
+}
+
+#[test]
+fn other_schedulers_churn_does_not_keep_an_oversized_gang_holding() {
+    let mut world = World::with_nodes(2);
+    world.create_all(gang(pod("huge"), 20));
+    world.settle();
+    world.create(pod("small").namespace("other"));
+    for minute in 0..30 {
+        for (name, span) in [("a", "10s"), ("b", "20s")] {
+            world.create(
+                pod(&format!("cron-{name}{minute}"))
+                    .scheduler("other")
+                    .on_node("n-0")
+                    .run_for(span),
+            );
+        }
+        world.run_for("1m");
+    }
+    world.assert_running("small", 1);
+}
+
+#[test]
+fn a_gang_that_stood_aside_and_lost_its_quota_returns_with_its_nodes() {
+    let mut world = World::with_queues("{name: q, resources: {max: {vcore: 8}}}", 1);
+    world.create_all(gang(pod("g").cpu("4").queue("root.q"), 2));
+    world.run_for("6m");
+    keep_busy(&mut world, pod("s").queue("root.q"), 10);
+    world.add_node(node("new"));
+    keep_busy(&mut world, pod("s").queue("root.q"), 600);
+    world.assert_running("g", 2);
+}
+
+#[test]
+fn a_gang_of_unlike_members_returns_when_a_foreign_pod_frees_a_node() {
+    let mut world = World::with_nodes(2);
+    world.create(pod("foreign").scheduler("other").cpu("4").on_node("n-1"));
+    world.settle();
+    world.submit(spark("etl", 1).driver(|it| it.cpu("3500m")).executors(|it| it.cpu("4")));
+    world.run_for("6m");
+    keep_busy(&mut world, pod("s"), 10);
+    world.delete("foreign");
+    keep_busy(&mut world, pod("s"), 600);
+    world.assert_running("etl", 2);
+}

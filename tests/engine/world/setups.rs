@@ -1,0 +1,55 @@
+//! The clusters, queues and pods that many tests start from.
+
+use muster::engine::Object;
+use muster::model::{Resource, ResourceQuota};
+use serde_json::json;
+
+use super::{PodBuilder, World, node, pod};
+
+impl World {
+    /// With no `queues.yaml`, on this many nodes of 4 CPUs.
+    pub fn with_nodes(count: usize) -> Self {
+        let mut world = Self::new("");
+        world.add_nodes(node("n"), count);
+        world
+    }
+
+    /// With these children of the root, on this many nodes of 4 CPUs.
+    pub fn with_queues(children: &str, nodes: usize) -> Self {
+        let mut world = Self::new(&queues(children));
+        world.add_nodes(node("n"), nodes);
+        world
+    }
+
+    /// Sets what a ResourceQuota leaves free in the default namespace.
+    pub fn set_headroom(&mut self, millicores: i128) {
+        let headroom = [(Resource::Cpu, millicores)].into_iter().collect();
+        let quota = ResourceQuota { namespace: "default".into(), name: "quota".into(), headroom };
+        self.set("quota", Object::ResourceQuota(quota));
+    }
+}
+
+/// A `queues.yaml` in which anyone may use these children of the root, given as flow YAML.
+pub fn queues(children: &str) -> String {
+    format!(
+        "partitions: [{{name: default, queues: [{{name: root, submitacl: '*', queues: [{children}]}}]}}]"
+    )
+}
+
+/// `count` pods like `template`, each its own application, named after it with `-0`, `-1` and so on.
+pub fn pods(template: PodBuilder, count: usize) -> Vec<PodBuilder> {
+    (0..count).map(|index| template.renamed(&format!("{}-{index}", template.name()))).collect()
+}
+
+pub fn with_priority(pod: PodBuilder, priority: i32) -> PodBuilder {
+    pod.spec(json!({"priority": priority}))
+}
+
+/// A gang whose absent members never come, so that its placeholders can be looked at.
+pub fn first_of(name: &str, size: u32) -> PodBuilder {
+    pod(&format!("{name}-0")).app(name).gang(&size.to_string())
+}
+
+pub fn made_by_job(member: PodBuilder) -> PodBuilder {
+    member.merge(json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": "job", "uid": "j", "controller": true}]}}))
+}
