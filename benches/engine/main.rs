@@ -1,4 +1,4 @@
-//! The engine alone, on one core: `cargo bench --bench engine [-- SHAPE...]`.
+//! The engine alone, on one core: `cargo bench --bench engine [-- SHAPE... | memory]`.
 //!
 //! The time covers taking each pod in, deciding, and seeing it bound. Decoding JSON is left out.
 
@@ -28,6 +28,9 @@ const SHAPES: [(&str, Shape); 9] = [
 fn main() {
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if chosen == ["memory"] {
+        return memory_over_short_applications();
+    }
     println!("| Shape | Nodes | Timed | Per second | Each |\n|---|--:|--:|--:|--:|");
     for (name, shape) in
         SHAPES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
@@ -44,6 +47,33 @@ fn main() {
             println!(
                 "| {name} | {nodes} | {count} | {:.0} | {each:.1?} |",
                 count as f64 / spent.as_secs_f64()
+            );
+        }
+    }
+}
+
+/// Resident memory as 200,000 applications, each with its own name, user and queue, come and go.
+fn memory_over_short_applications() {
+    let queues = "partitions: [{placementrules: [{name: user, create: true}],
+        queues: [{name: root, submitacl: '*', limits: [{users: ['*'], maxapplications: 5}]}]}]";
+    let mut rig = Rig::new(500, Some(queues.into()));
+    for batch in 1..=200 {
+        let application = |index: usize| {
+            let user = json!({"user": format!("user-{batch}-{index}")}).to_string();
+            numbered(&format!("p-{batch}"), index)
+                .gang("2")
+                .annotation(muster::model::keys::USER_INFO, &user)
+        };
+        rig.create((0..1000).map(application));
+        rig.settle();
+        (0..1000).for_each(|_| rig.end_oldest());
+        rig.settle();
+        assert!(rig.engine.is_at_rest());
+        if batch % 50 == 0 {
+            let status = std::fs::read_to_string("/proc/self/status").unwrap();
+            println!(
+                "after {batch},000 applications: {}",
+                status.lines().find(|line| line.starts_with("VmRSS")).unwrap()
             );
         }
     }

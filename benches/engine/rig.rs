@@ -19,7 +19,7 @@ const BATCH: usize = 1000;
 const HORIZON: i64 = 25;
 
 pub struct Rig {
-    engine: Engine,
+    pub engine: Engine,
     now: Time,
     inbox: VecDeque<Event>,
     pending: HashMap<Uid, Pod>,

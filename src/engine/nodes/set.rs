@@ -51,6 +51,20 @@ impl NodeSet {
         self.0.ones().map(|index| NodeId(index as u32))
     }
 
+    /// Every member, beginning at `start` and wrapping round.
+    pub fn iter_from(&self, start: Option<NodeId>) -> impl Iterator<Item = NodeId> + '_ {
+        let start = start.map_or(0, NodeId::index);
+        let words = self.0.as_slice().iter().enumerate().skip(start / usize::BITS as usize);
+        let later = words.filter(|(_, word)| **word != 0).flat_map(|(at, word)| {
+            (0..usize::BITS)
+                .filter(move |bit| word >> bit & 1 == 1)
+                .map(move |bit| NodeId(at as u32 * usize::BITS + bit))
+        });
+        later
+            .filter(move |node| node.index() >= start)
+            .chain(self.iter().take_while(move |node| node.index() < start))
+    }
+
     pub fn intersects(&self, other: &Self) -> bool {
         !self.0.is_disjoint(&other.0)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::engine::nodes::NodeId;
 use crate::model::{DisruptionBudget, Membership, Pod, Resources, Text, Time};
 
 #[derive(Debug, Default)]
@@ -13,6 +14,8 @@ pub struct Protections {
     classes: HashSet<Text>,
     /// What the victims that are going now free beyond what they were taken for.
     pub(super) surplus: Resources,
+    /// Where the next search for victims begins.
+    pub(super) start_at: Option<NodeId>,
     /// When each queue, by path, was first seen above its max.
     pub(super) over_max_since: HashMap<Text, Time>,
 }

@@ -25,6 +25,7 @@ struct Search<'a> {
     demand: &'a Resources,
     scope: Vec<QueueId>,
     trial: Trial,
+    start_at: Option<NodeId>,
 }
 
 impl Engine {
@@ -37,13 +38,21 @@ impl Engine {
         scope: Vec<QueueId>,
     ) -> Option<Plan> {
         let leaf = self.queue_of(id)?;
-        let mut search = Search { ask: id, leaf, demand, scope, trial: Trial::default() };
+        let mut search = Search {
+            ask: id,
+            leaf,
+            demand,
+            scope,
+            trial: Trial::default(),
+            start_at: self.protections.start_at,
+        };
         self.lift_holds();
         let is_enough = self.clear_room(&mut search, members) && self.clear_quota(&mut search);
         if is_enough && search.trial.taken.len() * members.len() <= MAX_SPARING_STEPS {
             self.spare_the_needless(&mut search, members);
         }
         let nodes = is_enough.then(|| self.nodes_for(id, members)).flatten();
+        self.protections.start_at = search.start_at;
         let victims = self.end_trial(search.trial);
         Some(Plan { victims, nodes: nodes? })
     }
@@ -120,7 +129,9 @@ impl Engine {
         untried: &mut NodeSet,
     ) -> Option<NodeId> {
         let mut options = Vec::new();
-        for node in untried.clone().iter() {
+        // Each search starts where the last one first had a choice, so spent nodes are not gone over again.
+        let all = untried.clone();
+        for node in all.iter_from(search.start_at) {
             match self.cost_of_clearing(node, requests, search) {
                 Some(cost) => options.push((cost, node)),
                 None => untried.remove(node),
@@ -129,6 +140,7 @@ impl Engine {
                 break;
             }
         }
+        search.start_at = options.first().map(|(_, node)| *node);
         options.into_iter().min().map(|(_, node)| node)
     }
 

@@ -53,7 +53,7 @@ pub struct Ask {
     pub had_turn: bool,
     /// It stays in its lane while it is ready, until an attempt moves it.
     pub lane: Option<LaneId>,
-    pub funding: Option<Funding>,
+    pub funding: Option<Box<Funding>>,
     pub claim: Option<AccountId>,
     /// It has waited too long for new nodes: it holds no room, and anyone may take its quota.
     pub aside: bool,

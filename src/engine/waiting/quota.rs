@@ -135,13 +135,15 @@ impl Engine {
                 account.funded.insert((firmness, Reverse(ask.key.arrival), id));
             }
         }
-        self.line.asks[id].funding = Some(Funding { amount: demand.clone(), firmness });
+        self.line.asks[id].funding = Some(Box::new(Funding { amount: demand.clone(), firmness }));
         self.update_app(app, |app| app.funded_asks += 1);
     }
 
     pub(crate) fn unfund(&mut self, id: AskId) {
         let ask = &mut self.line.asks[id];
-        let Some(Funding { amount, firmness }) = ask.funding.take() else { return };
+        let Some(Funding { amount, firmness }) = ask.funding.take().map(|funding| *funding) else {
+            return;
+        };
         let (app, arrival) = (ask.app, ask.key.arrival);
         for account in &self.apps[app].accounts {
             self.ledger[*account].reserved -= &amount;
