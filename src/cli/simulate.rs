@@ -73,11 +73,22 @@ pub fn run(args: Args) -> Outcome {
 
 fn read_config(path: &Path) -> Result<Arc<Config>, Box<dyn Error + Send + Sync>> {
     let name = path.display().to_string();
-    let found = Config::find_in(&name, &input::read(path, MAX_FILE_BYTES)?)?;
+    let text = input::read(path, MAX_FILE_BYTES)?;
+    let found = match Config::find_in(&name, &text) {
+        Err(_) if is_blank_config_map(&text) => return Ok(Arc::default()),
+        found => found?,
+    };
     let [found] = <[_; 1]>::try_from(found)
         .map_err(|all| format!("{name} holds {} configurations; give it one", all.len()))?;
     found.config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     Ok(found.config.into())
+}
+
+/// As a new install has it.
+fn is_blank_config_map(text: &str) -> bool {
+    serde_saphyr::from_str::<serde_json::Value>(text).is_ok_and(|object| {
+        object["kind"] == "ConfigMap" && [json!(null), json!({})].contains(&object["data"])
+    })
 }
 
 fn read_scenario(args: &Args) -> Result<Scenario, Box<dyn Error + Send + Sync>> {

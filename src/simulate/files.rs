@@ -72,8 +72,10 @@ pub(super) fn items(text: &str) -> Result<impl Iterator<Item = Item>, SimulateEr
         max_events: usize::MAX, max_nodes: usize::MAX, max_documents: usize::MAX,
         max_total_scalar_bytes: super::MAX_DUMP_BYTES,
     };
-    let options =
-        serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget };
+    let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: 100_000 };
+    let options = serde_saphyr::options! {
+        strict_booleans: true, with_snippet: false, budget: budget, alias_limits: aliases,
+    };
     let documents: Vec<Document> = serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| SimulateError::Syntax(error.to_string()))?;
     if documents.is_empty() || documents.iter().any(|it| !it.rest.contains_key("kind")) {

@@ -7,7 +7,7 @@ import { amount, counted, mainResources, number, resourceName, span } from "./fo
 import { bar, card, empty, get, link } from "./parts.js";
 import { QUEUE_LEGEND, count, queueTable } from "./queues.js";
 
-const SHOWN_QUEUES = 12;
+const SHOWN_QUEUES = 8;
 const SHOWN_WAITING = 6;
 
 /** @type {import("./parts.js").View} */
@@ -16,8 +16,11 @@ export async function overview() {
   const [cluster, page, history] = await Promise.all([get("queues"), get("applications", { limit: SHOWN_WAITING }), charts("root")]);
   const waiting = count(cluster.activity, true);
   const first = page.applications.slice(0, waiting);
-  const shallow = [...cluster.queues].sort((a, b) => a.path.split(".").length - b.path.split(".").length).slice(0, SHOWN_QUEUES);
-  const queues = cluster.queues.filter((queue) => shallow.includes(queue));
+  // A parent's figures include its children's, so it is never left out before them.
+  const busiest = [...cluster.queues]
+    .sort((a, b) => count(b, true) - count(a, true) || (b.used.cpu ?? 0) - (a.used.cpu ?? 0))
+    .slice(0, SHOWN_QUEUES);
+  const queues = cluster.queues.filter((queue) => busiest.includes(queue));
   const more = cluster.queues.length > queues.length;
   return [
     h("div.row.tiles", {}, tiles(cluster)),

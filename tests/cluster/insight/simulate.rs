@@ -69,6 +69,8 @@ async fn a_dump_predicts_what_the_scheduler_starts() {
             "Raise the max of queue root.data.etl to 45 cpu",
         ],
     );
+    let blank = file("blank.yaml", "{kind: ConfigMap, metadata: {name: muster}}");
+    assert_has(&simulate(&["-c", &json, "--new-queues", &blank]).await, &["Starts in root.data "]);
     let swapped = muster_as(&cluster, cluster.admin(), &["simulate", "-c", &queues]).await;
     assert_has(&swapped.unwrap_err(), &["now.yaml: it is not Kubernetes objects"]);
 }
