@@ -70,7 +70,10 @@ async fn a_dump_predicts_what_the_scheduler_starts() {
         ],
     );
     let blank = file("blank.yaml", "{kind: ConfigMap, metadata: {name: muster}}");
-    assert_has(&simulate(&["-c", &json, "--new-queues", &blank]).await, &["Starts in root.data "]);
+    assert_has(
+        &simulate(&["-c", &json, "--new-queues", &blank]).await,
+        &["data/backfill Queued in root.data.etl"],
+    );
     let swapped = muster_as(&cluster, cluster.admin(), &["simulate", "-c", &queues]).await;
     assert_has(&swapped.unwrap_err(), &["now.yaml: it is not Kubernetes objects"]);
 }
