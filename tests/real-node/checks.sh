@@ -102,8 +102,10 @@ install_block_service() {
 }
 
 # With no cache of local directories, a new executor cannot read an old one's blocks straight from the disk.
+# The driver does not wait for its executors, or the first could idle out before it has a task.
 submit_persist() {
     submit "$1" 400m "${@:2}" --conf spark.storage.localDiskByExecutors.cacheSize=0 \
+        --conf spark.scheduler.minRegisteredResourcesRatio=0 \
         --conf spark.dynamicAllocation.initialExecutors=2 --conf spark.dynamicAllocation.maxExecutors=2 \
         --conf spark.dynamicAllocation.executorIdleTimeout=5s --class Persist local:///opt/spark/jobs.jar
 }
