@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::mpsc::Receiver;
 use tokio::task::yield_now;
@@ -13,13 +12,9 @@ use super::clock::Clock;
 use super::handle::Question;
 use super::writes::Writer;
 use crate::engine::{Engine, Event};
-use crate::model::Time;
 
 /// How many batches of events may wait for the engine before watches have to.
 pub(super) const INBOX_BATCHES: usize = 64;
-
-/// Some of a standby's deadlines stay due until it leads.
-const STANDBY_PACE: Duration = Duration::from_secs(1);
 
 pub(super) async fn drive(
     engine: &mut Engine,
@@ -40,8 +35,7 @@ pub(super) async fn drive(
             writer.submit(action);
         }
 
-        let soonest = if leads { Time::default() } else { clock.now() + STANDBY_PACE };
-        let deadline = engine.next_deadline().filter(|_| may_run).map(|it| it.max(soonest));
+        let deadline = engine.next_deadline().filter(|_| may_run);
         let is_due = deadline.is_some_and(|deadline| deadline <= clock.now());
         let wake = deadline.filter(|_| !is_due).and_then(|deadline| clock.instant(deadline));
         if let Some(wake) = wake.filter(|wake| *wake != timer.deadline()) {

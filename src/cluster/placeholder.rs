@@ -96,7 +96,10 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
             "namespace": app.namespace,
             "labels": labels,
             "annotations": annotations,
-            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid}],
+            // With a controller of its own, no ReplicaSet that selects its labels adopts it.
+            "ownerReferences": [
+                {"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid, "controller": true},
+            ],
         },
         "spec": spec,
     })

@@ -231,3 +231,16 @@ fn fair_spreads_pods_and_binpacking_stacks_them() {
         assert_eq!(nodes.len(), nodes_used);
     }
 }
+
+#[test]
+fn a_parent_that_is_kept_for_running_pods_can_become_a_leaf() {
+    let mut world = World::new(&queues("{name: data, queues: [{name: etl}]}"));
+    world.add_node(node("n"));
+    world.set_namespace("data", &[("yunikorn.apache.org/namespace.quota", r#"{"cpu": "3"}"#)]);
+    world.create(pod("old").namespace("data").queue("root.data.etl"));
+    world.settle();
+    world.configure("");
+    world.create_all(pods(pod("new").namespace("data"), 3));
+    world.settle();
+    assert_eq!((world.running("new"), world.waiting("new", Queued)), (2, 1));
+}

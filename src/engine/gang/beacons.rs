@@ -3,10 +3,10 @@
 use super::formation::template_of;
 use super::{Heir, Role};
 use crate::engine::Engine;
-use crate::engine::ids::AskId;
+use crate::engine::ids::{AskId, SlotId};
 use crate::engine::timers::Timer;
 use crate::engine::waiting::Member;
-use crate::model::WaitReason;
+use crate::model::{Unscheduled, WaitReason};
 
 impl Engine {
     /// Makes the ask's beacons stand for exactly these members.
@@ -62,15 +62,14 @@ impl Engine {
     }
 
     /// Autoscalers act on the condition, which a new pod cannot be created with.
-    pub(super) fn mark_beacon(&mut self, beacon: crate::engine::ids::SlotId) {
+    pub(super) fn mark_beacon(&mut self, beacon: SlotId) {
         let Some(pod) = self.slots[beacon].placeholder.as_ref().and_then(|shown| shown.pod) else {
             return;
         };
         self.timers.cancel(Timer::Slot(beacon));
-        let message = "it stands for a member of a gang that has its quota and lacks a node".into();
+        let message = "it stands for a pod that has its quota and lacks a node".into();
         let since = self.pods[pod].pod.created;
-        let condition =
-            crate::model::Unscheduled { reason: WaitReason::Unschedulable, message, since };
+        let condition = Unscheduled { reason: WaitReason::Unschedulable, message, since };
         self.send_condition(pod, &condition, false);
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::engine::framework::Candidate;
 use crate::engine::ids::{PodId, SlotId};
-use crate::engine::nodes::NodeId;
+use crate::engine::nodes::{NodeId, Sitter};
 use crate::engine::timers::Timer;
 use crate::engine::{Action, Engine, NodePatch};
 use crate::model::{AppKey, Node, Occupant, Pod, Shape, keys};
@@ -170,8 +170,7 @@ impl Engine {
             })
     }
 
-    fn is_visible(&self, sitter: crate::engine::nodes::Sitter) -> bool {
-        use crate::engine::nodes::Sitter;
+    fn is_visible(&self, sitter: Sitter) -> bool {
         match sitter {
             Sitter::Foreign => true,
             Sitter::Pod(pod) => self.pods[pod].pod.node.is_some(),

@@ -90,9 +90,8 @@ impl Engine {
             let queue = &self.tree.queues[id];
             let mut after = self.ledger[queue.account].settled();
             after += demand;
-            let passes = |bound: &crate::model::Quota| bound.exceeded_by(&after).is_some();
             if queue.spec.preemption == PreemptionPolicy::Fence
-                || passes(&queue.spec.max)
+                || queue.spec.max.exceeded_by(&after).is_some()
                 || after.dominant_share(&queue.guaranteed) > 1.0
             {
                 break;

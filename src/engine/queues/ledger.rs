@@ -86,6 +86,10 @@ pub struct Account {
 }
 
 impl Account {
+    pub fn take_limits(&mut self, spec: &QueueSpec) {
+        (self.max, self.max_applications) = (spec.max.clone(), spec.max_applications);
+    }
+
     pub fn is_limited(&self) -> bool {
         !self.max.is_empty() || self.max_applications.is_some()
     }
@@ -140,12 +144,9 @@ impl IndexMut<AccountId> for Ledger {
 
 impl Ledger {
     pub fn open_queue(&mut self, spec: &QueueSpec) -> AccountId {
-        self.accounts.insert(Account {
-            queue: spec.path.clone(),
-            max: spec.max.clone(),
-            max_applications: spec.max_applications,
-            ..Account::default()
-        })
+        let mut account = Account { queue: spec.path.clone(), ..Account::default() };
+        account.take_limits(spec);
+        self.accounts.insert(account)
     }
 
     /// The account of a user's or group's limit in a queue, for one more application.

@@ -86,7 +86,12 @@ impl Tree {
         let mut queue = nearest.expect("every path starts at the root");
         let mut revived = Some(queue).filter(|_| !draining);
         while let Some(id) = revived.filter(|id| self.queues[*id].draining) {
-            self.queues[id].draining = false;
+            // What was kept as a parent may now be wanted as a leaf, or the reverse.
+            let leaf = id == queue && missing.is_empty();
+            let spec = config.spec(&self.queues[id].spec.path, leaf, namespace)?;
+            let kept = &mut self.queues[id];
+            ledger[kept.account].take_limits(&spec);
+            (kept.guaranteed, kept.spec, kept.draining) = (guarantee_of(&spec), spec, false);
             revived = self.queues[id].parent;
         }
         for spec in missing.into_iter().rev() {
@@ -127,11 +132,7 @@ impl Tree {
         self.by_path.insert(spec.path.clone(), self.queues.next_id());
         self.queues.insert(Queue {
             account: ledger.open_queue(&spec),
-            guaranteed: spec
-                .guaranteed
-                .iter()
-                .map(|(resource, amount)| (resource.clone(), amount))
-                .collect(),
+            guaranteed: guarantee_of(&spec),
             spec,
             parent,
             children: 0,
@@ -143,6 +144,10 @@ impl Tree {
             touched: false,
         })
     }
+}
+
+fn guarantee_of(spec: &QueueSpec) -> Resources {
+    spec.guaranteed.iter().map(|(resource, amount)| (resource.clone(), amount)).collect()
 }
 
 fn parent_path(path: &str) -> Option<&str> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::room::candidate;
-use super::{Cause, NodeWait, QuotaWait, Wait, Want};
+use super::{Cause, Member, NodeWait, QuotaWait, Wait, Want};
 use crate::engine::gang::Phase;
 use crate::engine::ids::{AskId, PodId};
 use crate::engine::nodes::Sitter;
@@ -145,7 +145,7 @@ impl Engine {
             && self.apps[ask.app].slots.iter().any(|slot| self.slots[*slot].is_leaving_a_node())
     }
 
-    fn quota_wait(&self, id: AskId, members: &[super::Member]) -> Option<QuotaWait> {
+    fn quota_wait(&self, id: AskId, members: &[Member]) -> Option<QuotaWait> {
         let demand = self.demand(id, members);
         let shortage = self.shortage(id, &demand)?;
         let account = &self.ledger[shortage.account];
@@ -162,7 +162,7 @@ impl Engine {
         })
     }
 
-    fn node_wait(&mut self, id: AskId, members: &[super::Member]) -> Option<NodeWait> {
+    fn node_wait(&mut self, id: AskId, members: &[Member]) -> Option<NodeWait> {
         let drains = self.fits_once_drained(id, members);
         let shortfall = match self.plan_around_holds(id, members) {
             Ok(seats) => {
