@@ -238,8 +238,10 @@ impl Engine {
             group.seated -= 1;
         }
         self.discharge(app, &seat.room);
-        // A worker that waits behind others may now be the first, which passes holds.
-        if let Some(ask) = self.apps[app].asks.first().filter(|_| self.apps[app].seated == 1) {
+        // A pod that waits behind others may now be one that its application cannot do without.
+        let is_short = self.apps[app].seated == 1
+            || self.apps[app].group(group).is_some_and(|group| group.seated < group.min);
+        if let Some(ask) = self.apps[app].asks.first().filter(|_| is_short) {
             self.make_ready(*ask);
         }
     }

@@ -118,7 +118,8 @@ fn under_faults(
     steps: usize,
     act: fn(&mut World, &mut Rng, &str),
 ) {
-    world.checks_gangs = false;
+    // Two started gangs that lose members can each be left needing the other's room.
+    (world.checks_gangs, world.drivers_make_do) = (false, true);
     world.faults = Faults { delay: random.u64(..300), refusals: random.f64() / 8.0, repeats: 0.1 };
     world.create(pod(FOREIGN).scheduler("other").cpu(random.choice(["500m", "1"]).unwrap()));
     for step in 0..steps {

@@ -192,8 +192,7 @@ impl Engine {
         if let Some(earlier) = self.slots[id].after.take() {
             // The room that it was waiting for is still taken, so its heir has to wait too.
             self.slots[earlier].role = Role::Leaving(heir);
-            let whole = self.slots[earlier].size.clone();
-            self.set_room(earlier, whole, false);
+            self.count_whole(earlier);
             self.slots[id].role = Role::Leaving(Heir::Nobody);
             match heir {
                 Heir::Pod(pod) => self.pods[pod].stage = Stage::Seated { after: Some(earlier) },
@@ -209,15 +208,21 @@ impl Engine {
         }
     }
 
-    /// The heir no longer comes, so the placeholder's whole room counts again.
+    /// The heir no longer comes, so the placeholder's whole room and quota count again.
     pub(crate) fn disinherit(&mut self, id: SlotId) {
         match std::mem::replace(&mut self.slots[id].role, Role::Leaving(Heir::Nobody)) {
             Role::Leaving(Heir::Pod(pod)) => self.pods[pod].stage = Stage::Seated { after: None },
             Role::Leaving(Heir::Slot(slot)) => self.slots[slot].after = None,
             _ => {}
         }
-        self.set_room(id, self.slots[id].size.clone(), false);
+        self.count_whole(id);
         self.sync_placeholder(id);
+    }
+
+    fn count_whole(&mut self, id: SlotId) {
+        let size = self.slots[id].size.clone();
+        self.set_room(id, size.clone(), false);
+        self.set_charge(id, size);
     }
 
     /// Removes a leaving slot that has no placeholder, and returns its heir, who may now go on.

@@ -171,7 +171,10 @@ impl Engine {
         let held = &self.line.asks[holder];
         !self.line.asks[other].aside
             && held.reclaim.is_none()
-            && (held.aside || self.outranks(other, holder) || self.lacks_worker(other))
+            && (held.aside
+                || self.outranks(other, holder)
+                || self.lacks_worker(other)
+                || (!held.urgent && self.completes_gang(other)))
     }
 
     /// Whether `other` is before `holder` in the same leaf, or may pass it there.
@@ -209,6 +212,13 @@ impl Engine {
             }
             order => order.is_gt(),
         }
+    }
+
+    /// Whether this is a member that an admitted gang is short of. The gang may never end without it.
+    pub(super) fn completes_gang(&self, id: AskId) -> bool {
+        let ask = &self.line.asks[id];
+        let Want::Pod(pod) = ask.want else { return false };
+        self.apps[ask.app].group(self.pods[pod].group).is_some_and(|group| group.seated < group.min)
     }
 
     /// Whether this is a worker for an application of which only the coordinator runs. Holding it

@@ -133,7 +133,10 @@ impl Engine {
     ) -> Option<&'a Arc<Shape>> {
         let ask = &self.line.asks[id];
         let [member] = members else { return None };
-        let is_plain = ask.credit.is_none() && !ask.aside && !self.lacks_worker(id);
+        let is_plain = ask.credit.is_none()
+            && !ask.aside
+            && !self.lacks_worker(id)
+            && !self.completes_gang(id);
         is_plain.then_some(&member.occupant.shape)
     }
 }

@@ -127,3 +127,18 @@ fn a_replacement_goes_first_while_the_lost_member_still_terminates() {
     world.run_for("5m");
     assert_eq!((world.running("g"), world.running("rival")), (2, 0));
 }
+
+#[test]
+fn a_placeholder_is_charged_again_if_its_pod_goes_in_mid_swap() {
+    let mut world = World::new(&queues("{name: default, resources: {max: {vcore: 2}}}"));
+    world.add_node(node("n"));
+    world.refuses =
+        |action| matches!(action, muster::engine::Action::DeletePlaceholder(_)).then_some(403);
+    world.create_all([first_of("g", 2), pod("rival")]);
+    world.settle();
+    world.create(first_of("g", 2).renamed("g-1"));
+    world.settle();
+    world.delete("g-1");
+    world.settle();
+    assert_eq!((world.placeholders().len(), world.running("rival")), (1, 0));
+}

@@ -140,3 +140,17 @@ fn a_large_waiting_gang_leaves_the_engine_time_for_other_pods() {
     }
     assert!(bound, "50 runs, each after one pod ended, bound nothing");
 }
+
+#[test]
+fn a_hold_yields_to_a_member_that_a_started_gang_is_short_of() {
+    let mut world = World::with_nodes(1);
+    let member = pod("g").app("g").gang("3");
+    world.create_all(pods(member.clone(), 3));
+    world.settle();
+    world.create(pod("large").cpu("4"));
+    world.finish("g-0", 1);
+    world.settle();
+    world.create(member.renamed("g-3"));
+    world.settle();
+    assert_eq!(world.running("g"), 3);
+}

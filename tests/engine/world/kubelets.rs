@@ -50,7 +50,18 @@ impl World {
             self.start_clock(uid);
         }
         self.tend_executors(uid);
-        self.pods[uid].owner.clone().into_iter().for_each(|driver| self.tend_executors(&driver));
+        if let Some(driver) = self.pods[uid].owner.clone() {
+            self.tend_executors(&driver);
+            if self.drivers_make_do {
+                self.schedule(self.now + Duration::from_mins(10), Due::MakeDo(driver));
+            }
+        }
+    }
+
+    pub(super) fn make_do(&mut self, driver: &Uid) {
+        if self.pods.contains_key(driver) && self.executors(driver).any(Stored::takes_room) {
+            self.start_clock(driver);
+        }
     }
 
     pub(super) fn exit(&mut self, uid: &Uid) {

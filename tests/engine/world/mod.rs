@@ -41,6 +41,7 @@ enum Due {
     Deliver(Event),
     Write(Action),
     Start(Uid),
+    MakeDo(Uid),
     Exit(Uid),
     Remove(Uid),
 }
@@ -56,6 +57,8 @@ pub struct World {
     pub audits: bool,
     /// Off where members and nodes are removed at random, which can break a gang at any moment.
     pub checks_gangs: bool,
+    /// Like Spark, a driver goes on with the executors that it has, though only after 10 minutes.
+    pub drivers_make_do: bool,
     pub answers_inference: bool,
     /// Actions for which this gives a status are refused with it.
     pub refuses: fn(&Action) -> Option<u16>,
@@ -97,6 +100,7 @@ impl World {
             recreates_pods: false,
             audits: true,
             checks_gangs: true,
+            drivers_make_do: false,
             answers_inference: true,
             refuses: |_| None,
             notices: Vec::new(),
@@ -244,6 +248,7 @@ impl World {
                 Due::Deliver(event) => self.engine.handle(self.now, event),
                 Due::Write(action) => self.write(action),
                 Due::Start(pod) => self.start(&pod),
+                Due::MakeDo(driver) => self.make_do(&driver),
                 Due::Exit(pod) => self.exit(&pod),
                 Due::Remove(pod) => self.remove(&pod),
             }
