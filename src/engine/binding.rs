@@ -92,12 +92,15 @@ impl Engine {
     /// A seated pod gives up its node. A member of a gang keeps its quota and goes first.
     pub(super) fn reseat(&mut self, id: PodId) {
         let Some(app) = self.pods[id].app else { return };
+        // In mid-swap its quota goes back to the placeholder, and it has to wait for that to go.
+        let has_own_quota = !self.pods[id].stage.is_mid_swap();
         self.stop_waiting(id);
         self.unseat(id);
         let entry = &self.pods[id];
         let needed =
             self.apps[app].group(entry.group).is_some_and(|group| group.seated < group.min);
-        let (member, group) = (entry.pod.occupant.clone(), entry.group.filter(|_| needed));
+        let (member, group) =
+            (entry.pod.occupant.clone(), entry.group.filter(|_| needed && has_own_quota));
         let credit = group.map(|group| self.new_slot(app, group, &member, None));
         self.new_ask(app, Want::Pod(id), credit, needed);
     }

@@ -138,7 +138,7 @@ impl Engine {
     pub(super) fn withdraw(&mut self, id: PodId) {
         let Some(app) = self.pods[id].app else { return self.unseat(id) };
         let stage = self.pods[id].stage;
-        let was_lost = self.was_lost(id);
+        let was_lost = self.was_lost(id) && !stage.is_mid_swap();
         self.stop_waiting(id);
         self.bequeath(id);
         self.timers.cancel(Timer::Doom(id));

@@ -47,6 +47,12 @@ pub enum Stage {
     Placeholder(SlotId),
 }
 
+impl Stage {
+    pub fn is_mid_swap(self) -> bool {
+        matches!(self, Self::Seated { after: Some(_) })
+    }
+}
+
 /// An end that the engine has asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doom {

@@ -142,3 +142,22 @@ fn a_placeholder_is_charged_again_if_its_pod_goes_in_mid_swap() {
     world.settle();
     assert_eq!((world.placeholders().len(), world.running("rival")), (1, 0));
 }
+
+#[test]
+fn a_pod_that_loses_its_node_in_mid_swap_still_waits_for_its_placeholders_quota() {
+    let mut world = World::new(&queues("{name: default, resources: {max: {vcore: 2}}}"));
+    world.add_node(node("n"));
+    world.refuses =
+        |action| matches!(action, muster::engine::Action::DeletePlaceholder(_)).then_some(403);
+    world.create(first_of("g", 2));
+    world.settle();
+    world.create(first_of("g", 2).renamed("g-1"));
+    world.settle();
+    world.add_node(node("spare"));
+    world.add_node(node("n").taint("repairs", "", "NoSchedule"));
+    world.settle();
+    assert_eq!(world.node_of("g-1"), None);
+    world.refuses = |_| None;
+    world.settle();
+    assert_eq!(world.node_of("g-1"), Some("spare"));
+}
