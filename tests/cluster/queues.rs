@@ -129,7 +129,7 @@ async fn a_guarantee_is_reclaimed_from_just_enough_pods_within_their_budget() {
     let _muster = cluster.start_muster(&queues(&format!("{owner}, {{name: borrower}}"))).await;
     cluster.create(node("only").cpu("5")).await;
     let borrowed =
-        |name: &str| pod(name).queue("root.borrower").annotation(script::STOP_TAKES, "3s");
+        |name: &str| pod(name).queue("root.borrower").annotation(script::STOP_TAKES, "10s");
     cluster
         .create_all((0..4).map(|index| borrowed(&format!("spare-{index}")).label("kind", "spare")))
         .await;
@@ -145,10 +145,16 @@ async fn a_guarantee_is_reclaimed_from_just_enough_pods_within_their_budget() {
         .await;
 
     cluster.create_all(gang(pod("owed").queue("root.owner"), 3)).await;
-    let condition = "--for=jsonpath={.status.conditions[?(@.type==\"DisruptionTarget\")].reason}=PreemptionByScheduler";
-    cluster.kubectl(&["wait", "pod/spare-3", "--timeout=2m", condition]).await;
+    // Pods that were created in the same second are equally young, so any three may go.
+    let reasons =
+        r#"-o=jsonpath={.items[*].status.conditions[?(@.type=="DisruptionTarget")].reason}"#;
+    eventually("three victims to be marked", async || {
+        let marked = cluster.kubectl(&["get", "pods", reasons]).await;
+        ensure(marked.matches("PreemptionByScheduler").count() == 3, marked)
+    })
+    .await;
     cluster.count_reaches("applicationId=owed", 3, Phase::Running).await;
-    let left: Vec<_> = cluster.pods("kind").await.iter().map(|pod| pod.name().to_owned()).collect();
-    assert_eq!(left, ["protected", "spare-0"]);
+    assert_eq!(cluster.pods("kind=protected").await.len(), 1);
+    assert_eq!(cluster.pods("kind=spare").await.len(), 1);
     assert_eq!(cluster.refusals(), [""; 0]);
 }
