@@ -4,24 +4,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use futures::{StreamExt, stream};
-use kube::Client;
-use kube::api::PostParams;
-use muster::sandbox::{
-    ControlPlane, Journal, Muster, Process, Result, SeenPod, Service, Step, objects,
-};
+use muster::sandbox::{ControlPlane, Journal, Muster, Process, Result, Service, objects};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::workload::{Workload, node_name};
+use crate::ceiling;
+use crate::workload::{Shape, Workload};
 
 /// The built-in contenders all answer to this name, so that they can share one prepared cluster.
 const SCHEDULER_NAME: &str = "muster";
-const CEILING_CONNECTIONS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Builtin {
-    /// Binds each pod to the next node without looking: all that the API server allows.
+    /// Makes only the writes that the shape needs, and checks nothing: all that the API server allows.
     Ceiling,
     /// On its defaults, under its own service account and admission policies.
     Muster,
@@ -86,6 +81,14 @@ impl Contender<'_> {
         }
     }
 
+    pub fn takes_part_in(&self, shape: Shape) -> bool {
+        match self {
+            Self::Builtin(Builtin::Muster) => true,
+            Self::Builtin(Builtin::Ceiling) => shape.has_ceiling(),
+            _ => shape != Shape::Webhook,
+        }
+    }
+
     pub fn scheduler_name(&self) -> &str {
         match self {
             Self::Builtin(_) => SCHEDULER_NAME,
@@ -121,11 +124,12 @@ impl Contender<'_> {
         &self,
         plane: &ControlPlane,
         journal: &Arc<Journal>,
+        shape: Shape,
         nodes: usize,
     ) -> Result<Running> {
         Ok(match self {
             Self::Builtin(Builtin::Ceiling) => {
-                let binder = bind_blindly(plane.client(), journal.clone(), nodes);
+                let binder = ceiling::run(plane.client(), journal.clone(), shape, nodes);
                 Running::Ceiling(AbortOnDropHandle::new(tokio::spawn(binder)))
             }
             Self::Builtin(Builtin::Muster) => {
@@ -141,34 +145,5 @@ impl Contender<'_> {
                 Running::Other(plane.spawn(plane.admin(), Path::new("/bin/sh"), args)?)
             }
         })
-    }
-}
-
-async fn bind_blindly(client: Client, journal: Arc<Journal>, nodes: usize) {
-    let batches = stream::unfold((journal, 0), async |(journal, read)| {
-        let entries = journal.next_entries(read).await;
-        let read = read + entries.len();
-        Some((stream::iter(entries), (journal, read)))
-    });
-    let unbound = batches.flatten().filter_map(async |entry| {
-        (entry.step == Step::Created && entry.pod.node().is_none()).then_some(entry.pod)
-    });
-    let bind = |(index, pod)| bind(client.clone(), pod, node_name(index % nodes));
-    unbound.enumerate().for_each_concurrent(CEILING_CONNECTIONS, bind).await;
-}
-
-async fn bind(client: Client, pod: Arc<SeenPod>, node: String) {
-    let binding =
-        json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"name": node}});
-    let request = kube::core::Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace()))
-        .create_subresource(
-            "binding",
-            pod.name(),
-            &PostParams::default(),
-            binding.to_string().into(),
-        );
-    let sent = async { client.request_text(request.map_err(kube::Error::BuildRequest)?).await };
-    if let Err(error) = sent.await {
-        eprintln!("the ceiling could not bind {}: {error}", pod.name());
     }
 }

@@ -1,27 +1,35 @@
 //! Schedulers side by side on real control planes: `cargo bench --bench cluster -- --help`.
 
+mod ceiling;
+mod chart;
 mod contender;
 mod meters;
 mod report;
+mod results;
+mod reviews;
 mod trial;
 mod workload;
 
+use std::error::Error;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use muster::sandbox::Result;
 
 use contender::{Builtin, Contender, Peer};
+use results::Comparison;
 use trial::Trials;
 use workload::{Shape, Size};
+
+type Outcome = Result<(), Box<dyn Error>>;
 
 /// Gives each scheduler the same workload on a fresh control plane, and prints medians.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench cluster --")]
 struct Args {
-    /// The workloads to run, separated by commas.
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "plain")]
+    /// The workloads to run, separated by commas. With no value, none.
+    #[arg(long, value_enum, value_delimiter = ',', num_args = 0.., default_value = "plain")]
     shape: Vec<Shape>,
     #[command(flatten)]
     size: Size,
@@ -40,6 +48,12 @@ struct Args {
     /// Give up on a run after this long with no pod bound or ended.
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
     stall: Duration,
+    /// Add the medians to this file, as lines of JSON.
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Draw the rates in the --results file as SVG.
+    #[arg(long, value_name = "FILE", requires = "results")]
+    chart: Option<PathBuf>,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
@@ -51,32 +65,48 @@ async fn main() -> ExitCode {
     if !args.bench {
         return ExitCode::SUCCESS;
     }
-    for &shape in &args.shape {
-        if let Err(error) = compare(shape, &args).await {
-            eprintln!("error: {error}");
-            return ExitCode::FAILURE;
-        }
+    if let Err(error) = run(&args).await {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }
 
-async fn compare(shape: Shape, args: &Args) -> Result<()> {
-    let builtins =
-        args.schedulers.iter().filter(|it| **it != Builtin::Ceiling || shape.has_ceiling());
+async fn run(args: &Args) -> Outcome {
+    for &shape in &args.shape {
+        compare(shape, args).await?;
+    }
+    if let (Some(results), Some(chart)) = (&args.results, &args.chart) {
+        std::fs::write(chart, chart::draw(&results::read(results)?))?;
+    }
+    Ok(())
+}
+
+async fn compare(shape: Shape, args: &Args) -> Outcome {
+    let builtins = args.schedulers.iter().map(|it| Contender::Builtin(*it));
     let contenders: Vec<_> =
-        builtins.map(|it| Contender::Builtin(*it)).chain(args.peer.contender()).collect();
+        builtins.chain(args.peer.contender()).filter(|it| it.takes_part_in(shape)).collect();
     let mut trials = Trials::new(shape, args.size, args.stall);
-    let mut results = vec![Vec::new(); contenders.len()];
+    let mut runs = vec![Vec::new(); contenders.len()];
     // Taking turns spreads any drift in the machine's speed over all contenders.
     for run in 1..=args.runs {
-        for (contender, results) in contenders.iter().zip(&mut results) {
+        for (contender, runs) in contenders.iter().zip(&mut runs) {
             let figures = trials.run(contender, args.policies_for_all).await?;
             eprintln!("{shape}, run {run}, {}: {}", contender.name(), report::line(&figures));
-            results.push(figures);
+            runs.push(figures);
         }
     }
+    let names = contenders.iter().map(Contender::name);
+    let medians: Vec<_> = names.zip(runs.iter().map(|runs| report::medians(runs))).collect();
+    let (nodes, pods) = trials.size();
+    if let Some(file) = &args.results {
+        let mut comparison =
+            Comparison { shape: shape.to_string(), nodes, pods, contenders: Vec::new() };
+        medians.iter().for_each(|(name, figures)| comparison.add(name, figures));
+        comparison.append_to(file)?;
+    }
     let build = if cfg!(debug_assertions) { ", unoptimised build" } else { "" };
-    println!("\n{shape}: {}; medians of {} runs{build}\n", trials.describe(), args.runs);
-    println!("{}", report::table(contenders.iter().map(Contender::name).zip(results)));
+    println!("\n{shape}: {nodes} nodes, {pods} pods; medians of {} runs{build}\n", args.runs);
+    println!("{}", report::table(medians));
     Ok(())
 }

@@ -35,8 +35,7 @@ pub fn line(figures: &[Figure]) -> String {
 }
 
 /// A Markdown table with a column for each contender and a row for each figure.
-pub fn table(contenders: impl Iterator<Item = (String, Vec<Vec<Figure>>)>) -> String {
-    let mut columns: Vec<_> = contenders.map(|(name, runs)| (name, medians(&runs))).collect();
+pub fn table(mut columns: Vec<(String, Vec<Figure>)>) -> String {
     let rate = |figures: &[Figure]| figures.iter().find(|figure| figure.name == RATE)?.value;
     let ceiling = columns.iter().find(|(name, _)| name == "ceiling").and_then(|(_, it)| rate(it));
     if let Some(ceiling) = ceiling {
@@ -59,7 +58,7 @@ pub fn table(contenders: impl Iterator<Item = (String, Vec<Vec<Figure>>)>) -> St
     rows.join("\n")
 }
 
-fn medians(runs: &[Vec<Figure>]) -> Vec<Figure> {
+pub fn medians(runs: &[Vec<Figure>]) -> Vec<Figure> {
     let median = |(index, first): (usize, &Figure)| Figure {
         value: quantile(runs.iter().filter_map(|run| run[index].value), 0.5),
         ..*first

@@ -10,7 +10,7 @@ use muster::model::keys;
 use muster::sandbox::build::PodBuilder;
 use muster::sandbox::pretend::Kubelets;
 use muster::sandbox::{
-    ControlPlane, Entry, Journal, Options, Result, Snapshot, Step, objects, wait_for,
+    ControlPlane, Entry, Journal, Options, Process, Result, Snapshot, Step, objects, wait_for,
 };
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -23,7 +23,11 @@ use crate::workload::{Goal, Shape, Size, WARM_UP, Workload};
 const YUNIKORN_PLACEHOLDER: &str = "yunikorn.apache.org/placeholder";
 const CREATES_IN_FLIGHT: usize = 32;
 /// For the API server to finish filling its caches and loading admission policies.
-const SETTLE: Duration = Duration::from_secs(2);
+pub const SETTLE: Duration = Duration::from_secs(2);
+/// Longer than any of Muster's periodic work takes to come round.
+const REST: Duration = Duration::from_secs(20);
+/// A scheduler that still writes after this long is measured as it is.
+const NEVER_RESTS: Duration = Duration::from_mins(4);
 
 /// Prepares each cluster once, and starts every run from a copy of its data.
 pub struct Trials {
@@ -39,15 +43,22 @@ impl Trials {
         Self { shape, size, stall, prepared: HashMap::new() }
     }
 
-    pub fn describe(&self) -> String {
-        let describe = |(workload, _): &(Workload, _)| match workload.goal {
-            Goal::Bound(pods) => format!("{} nodes, {pods} pods", workload.nodes.len()),
-            Goal::Finished { jobs, .. } => format!("{} nodes, {jobs} jobs", workload.nodes.len()),
+    /// How many nodes there were, and how many pods or jobs.
+    pub fn size(&self) -> (usize, usize) {
+        let Some((workload, _)) = self.prepared.values().next() else {
+            return (0, self.size.pods as usize);
         };
-        self.prepared.values().next().map(describe).unwrap_or_default()
+        let pods = match workload.goal {
+            Goal::Finished { jobs, .. } => jobs,
+            Goal::Bound(_) | Goal::Rest => self.size.pods as usize,
+        };
+        (workload.nodes.len(), pods)
     }
 
     pub async fn run(&mut self, contender: &Contender<'_>, policies: bool) -> Result<Vec<Figure>> {
+        if self.shape == Shape::Webhook {
+            return crate::reviews::run(self.size.pods, self.size.rate).await;
+        }
         let name = contender.scheduler_name();
         if !self.prepared.contains_key(name) {
             let began = Instant::now();
@@ -69,7 +80,11 @@ impl Trials {
         let (writes_before, api_cpu_before) =
             (writes.read().await?, meters::cpu_seconds(api_server));
         let mut tally = Tally::new(workload, &journal, writes.client.clone());
-        let mut running = contender.start(&plane, &journal, workload.nodes.len()).await?;
+        let mut running =
+            contender.start(&plane, &journal, self.shape, workload.nodes.len()).await?;
+        if let (Goal::Rest, Some(process)) = (workload.goal, running.process()) {
+            return at_rest(process, &writes).await;
+        }
         tally.follow(&journal, &mut running, self.stall).await?;
         let refused = kubelets.map(|kubelets| kubelets.refusals().len() as f64);
         let refused = figure("pods refused by a kubelet", 0, refused);
@@ -112,6 +127,26 @@ impl Trials {
             refused,
         ])
     }
+}
+
+async fn at_rest(scheduler: &mut Process, writes: &WriteMeter) -> Result<Vec<Figure>> {
+    let began = Instant::now();
+    let mut written = writes.read().await?;
+    let (cpu, late_writes) = loop {
+        let before = meters::cpu_seconds(scheduler.pid());
+        tokio::time::sleep(REST).await;
+        let cpu = meters::cpu_seconds(scheduler.pid()).zip(before).map(|(now, then)| now - then);
+        scheduler.check_running()?;
+        let earlier = std::mem::replace(&mut written, writes.read().await?);
+        if written == earlier || began.elapsed() > NEVER_RESTS {
+            break (cpu, written - earlier);
+        }
+    };
+    Ok(vec![
+        figure("idle CPU, % of a core", 2, cpu.map(|cpu| 100.0 * cpu / REST.as_secs_f64())),
+        figure("API writes while idle", 0, late_writes),
+        figure("peak memory, MiB", 0, meters::peak_mebibytes(scheduler.pid())),
+    ])
 }
 
 async fn prepare(workload: &Workload) -> Result<Snapshot> {
@@ -209,6 +244,7 @@ impl<'a> Tally<'a> {
         match self.workload.goal {
             Goal::Bound(pods) => self.binds.len() >= pods,
             Goal::Finished { jobs, .. } => self.succeeded + self.lost >= jobs,
+            Goal::Rest => true,
         }
     }
 

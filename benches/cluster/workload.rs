@@ -3,12 +3,12 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use muster::model::keys;
+use muster::model::{Record, keys};
 use muster::sandbox::build::{HOSTNAME, NodeBuilder, PodBuilder, ZONE, node, pod, spark};
 use serde_json::{Value, json};
 
 const APP_SIZE: usize = 50;
-const SPARK_APP_SIZE: usize = 10;
+pub const SPARK_APP_SIZE: usize = 10;
 const ZONES: usize = 3;
 const RACKS: usize = 50;
 const QUEUE: &str = "root.batch";
@@ -33,6 +33,12 @@ pub enum Shape {
     Preemption,
     /// Pods arrive at --rate on a roomy cluster, to measure latency.
     Steady,
+    /// The pods are on their nodes already, and one more waits. The ceiling lists them first.
+    ColdStart,
+    /// The pods wait in 1,000 queues, half of them in gangs, behind a full cluster that never changes.
+    Idle,
+    /// Muster's webhook alone: --pods reviews, at --rate.
+    Webhook,
     /// 200 jobs of 2 s and 4 attempts, 8 a second, on 10 nodes of which one fails every pod.
     BadNode,
     /// 20 Spark applications at once, on room for 3.
@@ -44,10 +50,10 @@ pub struct Size {
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(3..=100_000))]
     nodes: u32,
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(10..=1_000_000))]
-    pods: u32,
-    /// Pods a second, for the steady shape.
+    pub pods: u32,
+    /// Pods a second, for the steady and webhook shapes.
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    rate: u32,
+    pub rate: u32,
 }
 
 pub fn option_name(value: &impl ValueEnum) -> String {
@@ -61,9 +67,9 @@ impl fmt::Display for Shape {
 }
 
 impl Shape {
-    /// Binding blindly means nothing where room is short or the choice of node is the point.
+    /// A ceiling means nothing where the choice of node is the point, or nothing is bound.
     pub fn has_ceiling(self) -> bool {
-        !matches!(self, Self::Churn | Self::Preemption | Self::BadNode | Self::Contention)
+        !matches!(self, Self::Idle | Self::Webhook | Self::BadNode | Self::Contention)
     }
 }
 
@@ -74,6 +80,8 @@ pub enum Goal {
     Bound(usize),
     /// Each of this many jobs has succeeded or used up its attempts.
     Finished { jobs: usize, attempts: usize },
+    /// The scheduler has said why each pod waits, and has nothing left to do.
+    Rest,
 }
 
 pub struct Workload {
@@ -114,6 +122,19 @@ fn queues(children: Value) -> String {
         .to_string()
 }
 
+/// 10 organisations of 100 teams, each with a guarantee and a limit.
+fn team_queues(max_cpus: usize) -> String {
+    let share = json!({"guaranteed": {"vcore": 1}, "max": {"vcore": max_cpus}});
+    let leaf = |index| json!({"name": format!("team-{index}"), "resources": share});
+    let leaves: Vec<_> = (0..100).map(leaf).collect();
+    let parent = |index| json!({"name": format!("org-{index}"), "queues": leaves});
+    queues((0..10).map(parent).collect())
+}
+
+fn team_queue(app: usize) -> String {
+    format!("root.org-{}.team-{}", app % 10, app / 10 % 100)
+}
+
 impl Workload {
     pub fn new(shape: Shape, size: Size, scheduler: &str) -> Self {
         let (node_count, count) = (size.nodes as usize, size.pods as usize);
@@ -141,6 +162,7 @@ impl Workload {
         match shape {
             Shape::Plain => it.backlog = each(&|index| member(index, APP_SIZE)),
             Shape::Steady => it.arrivals = each(&|index| member(index, 1)),
+            Shape::Webhook => unreachable!("it has no scheduler"),
             Shape::Constrained => {
                 let app_size = APP_SIZE.min(node_count / ZONES * ZONES);
                 it.backlog = each(&|index| apart(member(index, app_size), index / app_size));
@@ -157,13 +179,30 @@ impl Workload {
                 (it.kubelets, it.goal) = (true, Goal::Bound(apps * SPARK_APP_SIZE));
             }
             Shape::Queues => {
-                let share = json!({"guaranteed": {"vcore": 1}, "max": {"vcore": count}});
-                let leaf = |index| json!({"name": format!("team-{index}"), "resources": share});
-                let leaves: Vec<_> = (0..100).map(leaf).collect();
-                let parent = |index| json!({"name": format!("org-{index}"), "queues": leaves});
-                it.queues = queues((0..10).map(parent).collect());
-                let queue = |app| format!("root.org-{}.team-{}", app % 10, app / 10 % 100);
-                it.backlog = each(&|index| member(index, 10).queue(&queue(index / 10)));
+                it.queues = team_queues(count);
+                it.backlog = each(&|index| member(index, 10).queue(&team_queue(index / 10)));
+            }
+            Shape::ColdStart => {
+                let record = Record { queue: QUEUE.into(), ..Record::default() }.to_annotation();
+                it.backlog = each(&|index| {
+                    let pod = member(index, APP_SIZE).annotation(keys::RECORD, &record);
+                    pod.on_node(&node_name(index % node_count))
+                });
+                it.backlog.push(member(count, 1));
+                it.goal = Goal::Bound(1);
+            }
+            Shape::Idle => {
+                (it.nodes, it.queues) = (nodes(node_count, 1), team_queues(count));
+                let in_team = |index: usize| member(index, 10).queue(&team_queue(index / 10));
+                let waiting = |index: usize| match index / 10 % 2 {
+                    0 => in_gang(in_team(index), 10),
+                    _ => in_team(index),
+                };
+                it.backlog = each(&waiting);
+                let first = count.next_multiple_of(10);
+                let resident = |node| in_team(first + node).on_node(&node_name(node));
+                it.backlog.extend((0..node_count).map(resident));
+                it.goal = Goal::Rest;
             }
             Shape::Churn => {
                 (it.nodes, it.kubelets) = (nodes(node_count, 1), true);

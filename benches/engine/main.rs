@@ -1,4 +1,4 @@
-//! The engine alone, on one core: `cargo bench --bench engine [-- SHAPE... | memory]`.
+//! The engine alone, on one core: `cargo bench --bench engine [-- SHAPE... | memory | growth]`.
 //!
 //! The time covers taking each pod in, deciding, and seeing it bound. Decoding JSON is left out.
 
@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 /// Fills a rig of this many nodes, and returns how many pods or gangs it timed.
 type Shape = fn(usize) -> (Rig, usize);
 
-const SHAPES: [(&str, Shape); 9] = [
+const SIZES: [usize; 3] = [500, 5_000, 50_000];
+const SHAPES: [(&str, Shape); 10] = [
     ("plain", plain),
     ("constrained", constrained),
     ("all-different", all_different),
@@ -21,6 +22,7 @@ const SHAPES: [(&str, Shape); 9] = [
     ("spark", spark_gangs),
     ("queues", many_queues),
     ("churn", churn),
+    ("churn-in-queues", churn_in_queues),
     ("preemption", preemption),
     ("gang-of-1000", large_gangs),
 ];
@@ -31,16 +33,19 @@ fn main() {
     if chosen == ["memory"] {
         return memory_over_short_applications();
     }
+    if chosen == ["growth"] {
+        return memory_by_size();
+    }
     println!("| Shape | Nodes | Timed | Per second | Each |\n|---|--:|--:|--:|--:|");
     for (name, shape) in
         SHAPES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
     {
-        for nodes in [500, 5_000, 50_000] {
+        for nodes in SIZES {
             let run = |_| {
                 let (rig, count) = shape(nodes);
                 (rig.spent, count)
             };
-            let mut runs: Vec<_> = (0..if nodes > 5_000 { 1 } else { 3 }).map(run).collect();
+            let mut runs: Vec<_> = (0..3).map(run).collect();
             runs.sort();
             let (spent, count) = runs[runs.len() / 2];
             let each = spent / count as u32;
@@ -70,13 +75,34 @@ fn memory_over_short_applications() {
         rig.settle();
         assert!(rig.engine.is_at_rest());
         if batch % 50 == 0 {
-            let status = std::fs::read_to_string("/proc/self/status").unwrap();
-            println!(
-                "after {batch},000 applications: {}",
-                status.lines().find(|line| line.starts_with("VmRSS")).unwrap()
-            );
+            println!("after {batch},000 applications: {:.1} MiB", resident_mebibytes());
         }
     }
+}
+
+/// Resident memory with four pods on each node and a queue for every five. Pods come a thousand at
+/// a time, so that little of it is the rig's own.
+fn memory_by_size() {
+    let (mut before, mut kept) = (resident_mebibytes(), Vec::new());
+    for nodes in SIZES {
+        let mut rig = Rig::new(nodes, team_queues(nodes));
+        for first in (0..4 * nodes).step_by(1000) {
+            rig.create((first..first + 1000).map(|index| in_team(index, nodes)));
+            rig.settle();
+        }
+        assert_eq!(rig.bound.len(), 4 * nodes);
+        // Freed memory would be used again, and make the next size look smaller.
+        kept.push(rig);
+        let now = resident_mebibytes();
+        println!("{nodes} nodes: {:.1} MiB", now - std::mem::replace(&mut before, now));
+    }
+}
+
+/// Without the program's own pages. Linux only.
+fn resident_mebibytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
 fn drain(mut rig: Rig, pods: impl Iterator<Item = PodBuilder>) -> (Rig, usize) {
@@ -156,27 +182,43 @@ fn queue_file(leaves: impl Iterator<Item = String>) -> Option<String> {
 }
 
 /// One queue for every five nodes.
-fn many_queues(nodes: usize) -> (Rig, usize) {
+fn team_queues(nodes: usize) -> Option<String> {
     let leaf = |index| {
-        format!("{{name: q{index}, resources: {{guaranteed: {{vcore: 10}}, max: {{vcore: 99}}}}}}")
+        format!("{{name: q{index}, resources: {{guaranteed: {{vcore: 10}}, max: {{vcore: 999}}}}}}")
     };
-    let pods = (0..4 * nodes)
-        .map(|index| numbered("p", index).queue(&format!("root.q{}", index % (nodes / 5))));
-    drain(Rig::new(nodes, queue_file((0..nodes / 5).map(leaf))), pods)
+    queue_file((0..nodes / 5).map(leaf))
+}
+
+fn in_team(index: usize, nodes: usize) -> PodBuilder {
+    numbered("p", index).queue(&format!("root.q{}", index % (nodes / 5)))
+}
+
+fn many_queues(nodes: usize) -> (Rig, usize) {
+    drain(Rig::new(nodes, team_queues(nodes)), (0..4 * nodes).map(|index| in_team(index, nodes)))
 }
 
 /// On a full cluster with as many pods again waiting, one pod ends each millisecond.
 fn churn(nodes: usize) -> (Rig, usize) {
-    let mut rig = Rig::new(nodes, None);
-    rig.create((0..8 * nodes).map(|index| numbered("p", index).cpu("4")));
+    let pods = (0..8 * nodes).map(|index| numbered("p", index).cpu("4"));
+    turn_over(Rig::new(nodes, None), pods, 2 * nodes)
+}
+
+/// Likewise, with pods waiting in every one of many queues.
+fn churn_in_queues(nodes: usize) -> (Rig, usize) {
+    let pods = (0..8 * nodes).map(|index| in_team(index, nodes).cpu("4"));
+    turn_over(Rig::new(nodes, team_queues(nodes)), pods, 100)
+}
+
+fn turn_over(mut rig: Rig, pods: impl Iterator<Item = PodBuilder>, count: usize) -> (Rig, usize) {
+    let created = rig.create(pods);
     rig.settle();
     rig.spent = Duration::ZERO;
-    for _ in 0..2 * nodes {
+    for _ in 0..count {
         rig.end_oldest();
         rig.settle();
     }
-    assert_eq!(rig.bound.len(), 4 * nodes);
-    (rig, 2 * nodes)
+    assert_eq!(rig.bound.len(), created / 2);
+    (rig, count)
 }
 
 /// A queue takes back a quarter of a full cluster, one victim a pod.

@@ -100,7 +100,7 @@ impl Rig {
             Action::Bind(binding) => {
                 let mut pod = self.pending.remove(&binding.pod.uid).unwrap();
                 pod.node = Some(binding.node);
-                pod.membership.as_mut().unwrap().record = Some(binding.record);
+                pod.membership_mut().unwrap().record = Some(binding.record);
                 self.bound.push_back(binding.pod.uid);
                 Event::Changed(Object::Pod(pod))
             }

@@ -79,6 +79,7 @@ fn run_with(args: Args, new_engine: impl Fn(u64) -> Engine) -> Outcome {
         metrics_addr,
         lease_duration,
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    super::run_on(runtime, async |stop| Ok(cluster::run(options, new_engine, stop).await?))
+    super::run_on(cluster::runtime()?, async |stop| {
+        Ok(cluster::run(options, new_engine, stop).await?)
+    })
 }

@@ -6,8 +6,7 @@
 //! lease, takeover -----+       ^----------------+ refusals
 //! ```
 //!
-//! [`run`] ties them together. It is meant for a runtime with one thread: handing each pod from
-//! thread to thread costs more than the work itself, and a stuck engine then loses its lease.
+//! [`run`] ties them together, on the one thread of [`runtime`].
 
 mod cleanup;
 mod clock;
@@ -21,6 +20,8 @@ mod inference;
 mod lease;
 mod metrics;
 mod placeholder;
+mod protobuf;
+mod runtime;
 mod scheduler;
 mod storage;
 mod takeover;
@@ -33,4 +34,5 @@ pub use cleanup::{Cleaned, CleanupError, clean_up};
 pub use connect::{ConnectError, connect, find};
 pub use handle::{Configuration, EngineHandle, Role, Stopping};
 pub use lease::API_ADDR_ANNOTATION;
+pub use runtime::runtime;
 pub use scheduler::{Options, StartError, run};

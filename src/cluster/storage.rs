@@ -31,5 +31,5 @@ where
 
 /// A conflict is a refusal: the object has changed since the decision, and the watch shows how.
 pub(super) async fn carry_out(write: &mut Write, storage: &StorageWrite) -> Result<(), Refusal> {
-    write.settle(&Call::merge_patch(storage.path(), &storage.merge_patch())).await.map(drop)
+    write.settle(&Call::merge_patch(storage.path(), &storage.merge_patch())).await
 }

@@ -13,6 +13,7 @@ impl Tasks {
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+        // Unboxed, each wrapper would keep room for a copy of the task, and thousands may wait.
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::fence::{Fence, Fenced};
+use super::protobuf;
 use crate::model::{PodRef, Text};
 
 const AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
@@ -41,6 +42,12 @@ impl Call {
 
     pub fn post(path: String, object: &impl Serialize) -> Self {
         Self::with_body(Method::POST, path, JSON, object)
+    }
+
+    /// Creates an object of the core group.
+    pub fn post_protobuf(path: String, kind: &str, object: &impl prost::Message) -> Self {
+        let body = protobuf::encode(kind, object).into();
+        Self { method: Method::POST, path, content_type: protobuf::MEDIA_TYPE, body }
     }
 
     pub fn put(path: String, object: &impl Serialize) -> Self {
@@ -98,6 +105,14 @@ pub(super) struct Status {
 }
 
 impl Status {
+    /// The body of a failed reply, in either encoding.
+    fn decode(body: &[u8]) -> Option<Self> {
+        let Some(protobuf::Status { message, reason }) = protobuf::decode(body) else {
+            return serde_json::from_slice(body).ok();
+        };
+        Some(Self { message: message.into(), reason: reason.into(), ..Self::default() })
+    }
+
     /// Whether it comes from authorisation, as opposed to a quota or an admission policy.
     pub fn is_denial(&self) -> bool {
         self.code == 403 && self.message.contains("\" cannot ")
@@ -184,13 +199,14 @@ impl Transport {
         Ok(Self(Client::new(service, "default")))
     }
 
-    /// The whole body of a successful reply. The API server is told of the time limit too, so that
-    /// it does not carry out a request that was given up on.
+    /// The whole body of a successful reply, as JSON.
     pub async fn fetch(&self, call: &Call, limit: Duration) -> Result<Bytes, Failure> {
-        let joint = if call.path.contains('?') { '&' } else { '?' };
-        let uri = format!("{}{joint}timeout={}ms", call.path, limit.as_millis());
-        let whole = async { collect(self.send(call, uri).await?).await };
-        within(limit + Duration::from_secs(1), whole).await
+        self.exchange(call, JSON, limit).await
+    }
+
+    /// For a write whose reply nobody reads. That comes as protobuf, the cheapest to make.
+    pub async fn perform(&self, call: &Call, limit: Duration) -> Result<(), Failure> {
+        self.exchange(call, protobuf::MEDIA_TYPE, limit).await.map(drop)
     }
 
     pub async fn decode<T: DeserializeOwned>(
@@ -203,15 +219,24 @@ impl Transport {
 
     /// The body of a successful reply, as it arrives.
     pub async fn stream(&self, call: &Call) -> Result<Body, Failure> {
-        self.send(call, call.path.clone()).await
+        self.send(call, JSON, call.path.clone()).await
     }
 
-    async fn send(&self, call: &Call, uri: String) -> Result<Body, Failure> {
+    /// The API server is told of the time limit too, so that it does not carry out a request that
+    /// was given up on.
+    async fn exchange(&self, call: &Call, accept: &str, limit: Duration) -> Result<Bytes, Failure> {
+        let joint = if call.path.contains('?') { '&' } else { '?' };
+        let uri = format!("{}{joint}timeout={}ms", call.path, limit.as_millis());
+        let whole = async { collect(self.send(call, accept, uri).await?).await };
+        within(limit + Duration::from_secs(1), whole).await
+    }
+
+    async fn send(&self, call: &Call, accept: &str, uri: String) -> Result<Body, Failure> {
         let request = Request::builder()
             .method(&call.method)
             .uri(uri)
             .header(USER_AGENT, AGENT)
-            .header(ACCEPT, JSON)
+            .header(ACCEPT, accept)
             .header(CONTENT_TYPE, call.content_type)
             .body(call.body.clone().into())
             .map_err(|error| {
@@ -223,7 +248,7 @@ impl Transport {
             return Ok(body);
         }
         // A load balancer's error page is no Status.
-        let status = serde_json::from_slice(&collect(body).await?).unwrap_or_else(|_| Status {
+        let status = Status::decode(&collect(body).await?).unwrap_or_else(|| Status {
             message: head.status.to_string().into(),
             ..Status::default()
         });

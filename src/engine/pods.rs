@@ -80,6 +80,8 @@ pub struct Pods {
     shapes: HashSet<Arc<Shape>>,
     /// The number of shapes at which the unused ones are dropped.
     purge_at: usize,
+    /// The pod that was stored last.
+    latest: Option<PodId>,
 }
 
 impl Index<PodId> for Pods {
@@ -103,9 +105,23 @@ impl Pods {
     /// Stores a pod's new state and returns the old one. An unchanged occupant keeps its address.
     fn store(&mut self, mut pod: Pod) -> (PodId, Option<Pod>) {
         let known = self.find(pod.uid());
-        match known.map(|id| &self.table[id].pod.occupant) {
+        // An application's pods mostly come together, and then one copy of what they say serves all.
+        let latest = self.latest.replace(known.unwrap_or(self.table.next_id()));
+        let [before, latest] = [known, latest].map(|id| Some(&self.table.get(id?)?.pod));
+        let mut others = before.into_iter().chain(latest);
+        if let Some(like) = others.find(|other| other.membership == pod.membership) {
+            pod.membership.clone_from(&like.membership);
+        }
+        match before.map(|before| &before.occupant) {
             Some(same) if *same == pod.occupant => pod.occupant = same.clone(),
-            _ => self.intern(&mut Arc::make_mut(&mut pod.occupant).shape),
+            _ => {
+                let occupant = Arc::make_mut(&mut pod.occupant);
+                let labels = latest.map(|latest| &latest.occupant.labels);
+                if let Some(like) = labels.filter(|like| **like == occupant.labels) {
+                    occupant.labels = like.clone();
+                }
+                self.intern(&mut occupant.shape);
+            }
         }
         if let Some(id) = known {
             return (id, Some(std::mem::replace(&mut self.table[id].pod, pod)));

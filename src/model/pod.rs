@@ -53,7 +53,7 @@ pub struct Pod {
     pub gated: bool,
     pub status: Status,
     /// `None` for other schedulers' pods.
-    pub membership: Option<Box<Membership>>,
+    pub membership: Option<Arc<Membership>>,
 }
 
 impl Pod {
@@ -62,7 +62,7 @@ impl Pod {
         let wire::Object { metadata, spec, status } = pod;
         let is_ours = scheduler_names.contains(&spec.scheduler_name);
         Self {
-            membership: is_ours.then(|| Box::new(Membership::of(&metadata, &spec))),
+            membership: is_ours.then(|| Arc::new(Membership::of(&metadata, &spec))),
             occupant: Arc::new(Occupant {
                 shape: Arc::new(Shape::of(&metadata.labels, &spec, &status)),
                 volumes: Volumes::of(&metadata, &spec.volumes).map(Arc::new),
@@ -99,6 +99,11 @@ impl Pod {
     /// Whether it is ready to be given a node.
     pub fn awaits_node(&self) -> bool {
         self.node.is_none() && !self.gated && !self.occupant.terminating && !self.status.has_ended()
+    }
+
+    /// For those who play the API server's part.
+    pub fn membership_mut(&mut self) -> Option<&mut Membership> {
+        self.membership.as_mut().map(Arc::make_mut)
     }
 
     pub fn is_placeholder(&self) -> bool {

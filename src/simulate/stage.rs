@@ -125,7 +125,7 @@ impl<'a> Stage<'a> {
                 deeds.first_bound_after.get_or_insert(elapsed);
                 (pod.node, pod.status.phase) = (Some(binding.node), Phase::Running);
                 pod.status.unscheduled = None;
-                if let Some(membership) = &mut pod.membership {
+                if let Some(membership) = pod.membership_mut() {
                     membership.record = Some(binding.record);
                 }
             }),

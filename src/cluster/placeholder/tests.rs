@@ -65,7 +65,7 @@ fn a_placeholder_reads_back_as_the_slot_that_it_shows() {
     assert_eq!(membership.pull_secrets, wanted.pull_secrets);
     assert_eq!(membership.spark_role, None);
     // No ReplicaSet adopts a pod that has a controller.
-    assert_eq!(membership.controller.unwrap().kind, "Pod");
+    assert_eq!(membership.controller.as_ref().unwrap().kind, "Pod");
 
     let inherited = read.occupant.labels.filtered(|key| wanted.member.labels.get(key).is_some());
     assert_eq!(inherited, [entry(("team", "ads"))].into_iter().collect());

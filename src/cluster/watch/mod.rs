@@ -1,6 +1,7 @@
 //! One list and watch for every kind, which goes on through any failure.
 
 mod decode;
+mod pages;
 #[cfg(test)]
 mod tests;
 
@@ -14,14 +15,13 @@ use tracing::{info, warn};
 
 pub(super) use decode::{Decodable, Keyed};
 use decode::{Decoded, Line, Page};
+use pages::Pages;
 
 use super::metrics::METRICS;
 use super::transport::{Backoff, Call, Failure, Transport, within};
 use crate::model::Text;
 use crate::model::wire::Metadata;
 
-const PAGE_SIZE: usize = 2000;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The API server ends each watch after this long, so one that outlasts it is dead, even behind a
 /// proxy that answers keep-alives. Resuming costs one request.
 const WATCH_SPAN: Duration = Duration::from_secs(45);
@@ -38,15 +38,9 @@ pub(super) enum Change<T> {
 }
 
 enum Stage {
-    /// `cursor` names the next page.
-    Listing {
-        cursor: Text,
-    },
+    Listing(Pages),
     Resuming,
-    Streaming {
-        body: Body,
-        deadline: Instant,
-    },
+    Streaming { body: Body, deadline: Instant },
 }
 
 struct Known {
@@ -57,9 +51,8 @@ struct Known {
 
 pub(super) struct Watch {
     transport: Transport,
-    path: String,
-    /// Query parameters that narrow the collection, each with a leading `&`.
-    selector: String,
+    /// The collection's path and any parameters that narrow it, ending in `?` or `&`.
+    query: String,
     resource: Text,
     stage: Stage,
     /// The resource version up to which every change has been given.
@@ -77,10 +70,9 @@ impl Watch {
     pub fn all(transport: &Transport, path: &str) -> Self {
         Self {
             transport: transport.clone(),
-            path: path.into(),
-            selector: String::new(),
+            query: format!("{path}?"),
             resource: path.rsplit('/').next().unwrap_or(path).into(),
-            stage: Stage::Listing { cursor: Text::default() },
+            stage: Stage::Listing(Pages::default()),
             position: Text::default(),
             known: HashMap::default(),
             lists_begun: 0,
@@ -92,8 +84,8 @@ impl Watch {
 
     /// One object, which need not exist.
     pub fn named(transport: &Transport, path: &str, name: &str) -> Self {
-        let selector = format!("&fieldSelector=metadata.name%3D{name}");
-        Self { selector, ..Self::all(transport, path) }
+        let query = format!("{path}?fieldSelector=metadata.name%3D{name}&");
+        Self { query, ..Self::all(transport, path) }
     }
 
     pub fn position(&self) -> u64 {
@@ -102,7 +94,8 @@ impl Watch {
 
     /// Starts again from a consistent list. Objects that have not changed are not given again.
     pub fn relist(&mut self) {
-        self.stage = Stage::Listing { cursor: Text::default() };
+        self.lists_begun += 1;
+        self.stage = Stage::Listing(Pages::default());
     }
 
     /// The next changes, in order; none after a bookmark or a failure. Cancelling loses nothing.
@@ -119,20 +112,18 @@ impl Watch {
     }
 
     async fn advance<T: Decodable>(&mut self, changes: &mut Vec<Change<T>>) -> Result<(), Failure> {
-        let Self { path, selector, position, .. } = self;
+        let Self { query, position, .. } = self;
         match &mut self.stage {
-            Stage::Listing { cursor } => {
-                let is_first = cursor.is_empty();
-                let call =
-                    Call::get(format!("{path}?limit={PAGE_SIZE}&continue={cursor}{selector}"));
-                let page = Page::decode(&self.transport.fetch(&call, PAGE_TIMEOUT).await?)?;
-                self.lists_begun += u32::from(is_first);
+            Stage::Listing(pages) => {
+                let page = pages.next(&self.transport, query, self.known.len()).await?;
+                // A list with a page missing would take that page's objects for deleted.
+                let page = Page::decode(&page).inspect_err(|_| self.relist())?;
                 self.take_page(page, changes);
             }
             Stage::Resuming => {
                 let call = Call::get(format!(
-                    "{path}?watch=true&allowWatchBookmarks=true&resourceVersion={position}\
-                     &timeoutSeconds={}{selector}",
+                    "{query}watch=true&allowWatchBookmarks=true&resourceVersion={position}\
+                     &timeoutSeconds={}",
                     WATCH_SPAN.as_secs()
                 ));
                 let body = within(WATCH_GRACE, self.transport.stream(&call)).await?;
@@ -178,7 +169,6 @@ impl Watch {
             self.take_object(object, changes);
         }
         if !page.metadata.cursor.is_empty() {
-            self.stage = Stage::Listing { cursor: page.metadata.cursor };
             return;
         }
         let vanished = self.known.extract_if(|_, known| known.list != self.lists_begun);

@@ -42,7 +42,7 @@ fn describe(changes: Vec<Change<wire::Pod>>) -> Vec<String> {
 fn list(watch: &mut Watch, items: &[Value]) -> Vec<String> {
     let page = json!({"metadata": {"resourceVersion": "50"}, "items": items}).to_string();
     let mut changes = Vec::new();
-    watch.lists_begun += 1;
+    watch.relist();
     watch.take_page(Page::decode(page.as_bytes()).unwrap(), &mut changes);
     describe(changes)
 }
@@ -97,5 +97,5 @@ async fn an_expired_version_leads_to_a_list_and_keeps_what_came_before() {
     let failure = watch.take_bytes(stream.as_bytes(), &mut changes).unwrap_err();
     watch.recover_from(&failure);
     assert_eq!(describe(changes), ["a of 1 cpu"]);
-    assert!(matches!(watch.stage, Stage::Listing { .. }));
+    assert!(matches!(watch.stage, Stage::Listing(_)));
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
@@ -13,6 +13,7 @@ use tracing::warn;
 
 use crate::cluster::fence::Fence;
 use crate::cluster::metrics::METRICS;
+use crate::cluster::runtime;
 use crate::cluster::transport::{Backoff, Call, Failure, Status, Transport};
 use crate::engine::Refusal;
 
@@ -124,10 +125,10 @@ impl Write {
     }
 
     /// Repeats a call until it succeeds or is refused.
-    pub async fn settle(&mut self, call: &Call) -> Result<Bytes, Refusal> {
+    pub async fn settle(&mut self, call: &Call) -> Result<(), Refusal> {
         loop {
             match self.once(call).await {
-                Ok(body) => return Ok(body),
+                Ok(()) => return Ok(()),
                 Err(failure) => self.pause_unless_refused(&failure).await?,
             }
         }
@@ -137,8 +138,10 @@ impl Write {
     pub async fn read<T: DeserializeOwned>(&mut self, path: String) -> Result<Option<T>, Refusal> {
         let call = Call::get(path);
         loop {
-            let body = self.once(&call).await;
-            match body.and_then(|body| serde_json::from_slice(&body).map_err(Failure::no_reply)) {
+            let (limit, token) = self.begin().await;
+            let (sent, outcome) =
+                (Instant::now(), self.outlet.transport.decode(&call, limit).await);
+            match self.end(sent, token, outcome) {
                 Ok(object) => return Ok(Some(object)),
                 Err(failure) if failure.code() == Some(404) => return Ok(None),
                 Err(failure) => self.pause_unless_refused(&failure).await?,
@@ -146,17 +149,32 @@ impl Write {
         }
     }
 
-    pub(super) async fn once(&mut self, call: &Call) -> Result<Bytes, Failure> {
+    pub(super) async fn once(&mut self, call: &Call) -> Result<(), Failure> {
+        let (limit, token) = self.begin().await;
+        let (sent, outcome) = (Instant::now(), self.outlet.transport.perform(call, limit).await);
+        self.end(sent, token, outcome)
+    }
+
+    /// Waits until a request may be sent, and returns how long it may take.
+    async fn begin(&mut self) -> (Duration, TaskTrackerToken) {
         self.take_turn().await;
         let limit = self.outlet.fence.passage().await;
         if self.doubt.is_none() && self.outlet.in_doubt.is_closed() {
             self.place = None;
             std::future::pending::<()>().await;
         }
-        let (token, sent) = (self.outlet.in_doubt.token(), Instant::now());
-        let outcome = self.outlet.transport.fetch(call, limit).await;
-        let latency = METRICS.request_seconds.with_label_values(&[self.kind]);
-        latency.observe(sent.elapsed().as_secs_f64());
+        (limit, self.outlet.in_doubt.token())
+    }
+
+    fn end<T>(
+        &mut self,
+        sent: Instant,
+        token: TaskTrackerToken,
+        outcome: Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let latency = sent.elapsed();
+        METRICS.request_seconds.with_label_values(&[self.kind]).observe(latency.as_secs_f64());
+        runtime::note_reply(latency);
         // After a timeout, its own or a proxy's, the API server may still be at work on it.
         if matches!(&outcome, Err(failure) if matches!(failure.code(), None | Some(502 | 504))) {
             self.doubt = Some(token);

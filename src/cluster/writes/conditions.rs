@@ -133,7 +133,7 @@ mod tests {
     use crate::model::{Time, WaitReason};
 
     fn pod(version: u64) -> Pod {
-        Pod { version, membership: Some(Box::default()), ..Pod::default() }
+        Pod { version, membership: Some(Default::default()), ..Pod::default() }
     }
 
     fn set(conditions: &mut Conditions, message: &str) {

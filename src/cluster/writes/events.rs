@@ -1,8 +1,7 @@
 //! Kubernetes events.
 
-use serde_json::json;
-
 use super::attempts::{Write, allowing};
+use crate::cluster::protobuf;
 use crate::cluster::transport::{Call, core_path};
 use crate::engine::{Notice, Refusal, Subject};
 use crate::model::{PodRef, Text, Time, Unscheduled, WaitReason};
@@ -61,26 +60,28 @@ impl Report {
             Message::Text(text) => text.to_string(),
         };
         let stem = name[..name.floor_char_boundary(MAX_NAME_STEM)].trim_end_matches(['.', '-']);
-        let time = self.time.to_string();
-        let event = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            // Names that sort by time keep events of the same second in order.
-            "metadata": {"name": format!("{stem}.{:x}{:08x}", self.time.0, fastrand::u32(..))},
-            "involvedObject": {
-                "apiVersion": "v1", "kind": self.kind, "namespace": namespace, "name": name, "uid": uid,
+        // Names that sort by time keep events of the same second in order.
+        let event_name = format!("{stem}.{:x}{:08x}", self.time.0, fastrand::u32(..));
+        let event = protobuf::Event {
+            metadata: protobuf::Metadata { name: event_name, ..Default::default() },
+            involved_object: protobuf::Reference {
+                api_version: "v1".into(),
+                kind: self.kind.into(),
+                namespace: namespace.to_string(),
+                name: name.to_string(),
+                uid: uid.to_string(),
             },
-            "type": if self.warning { "Warning" } else { "Normal" },
-            "reason": self.reason,
-            "message": message,
-            "source": {"component": "muster"},
-            "reportingComponent": "muster",
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-            "count": 1,
-        });
+            severity: if self.warning { "Warning" } else { "Normal" }.into(),
+            reason: self.reason.into(),
+            message,
+            source: protobuf::EventSource { component: "muster".into() },
+            reporting_component: "muster".into(),
+            first_timestamp: self.time.into(),
+            last_timestamp: self.time.into(),
+            count: 1,
+        };
         let namespace = if namespace.is_empty() { "default" } else { namespace };
-        Call::post(core_path(namespace, "events"), &event)
+        Call::post_protobuf(core_path(namespace, "events"), "Event", &event)
     }
 
     pub(super) async fn send(&self, write: &mut Write) -> Result<(), Refusal> {

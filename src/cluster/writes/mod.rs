@@ -44,7 +44,7 @@ const CREATE_WIDTH: usize = 96;
 const OTHER_WIDTH: usize = 32;
 
 /// The engine decides no more while this many binds are unsent, so an urgent pod waits behind few.
-const BIND_BACKLOG: usize = 512;
+const BIND_BACKLOG: usize = 256;
 /// Conditions and events hold back while this many other writes are pending.
 const URGENT_BACKLOG: usize = 8;
 
@@ -134,7 +134,7 @@ impl Writer {
     /// A write of the daemon's own.
     pub async fn settle(&self, kind: &'static str, call: &Call) -> Result<(), Refusal> {
         let mut write = self.urgent_write(kind);
-        let outcome = write.settle(call).await.map(drop);
+        let outcome = write.settle(call).await;
         write.finish(&outcome);
         outcome
     }

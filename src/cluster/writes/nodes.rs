@@ -33,7 +33,7 @@ pub(super) async fn patch(write: &mut Write, patch: &NodePatch) -> Result<(), Re
         }
         match write.settle(&Call::merge_patch(path.clone(), &body)).await {
             Err(Refusal { status: 409, .. }) => {}
-            outcome => return outcome.map(drop),
+            outcome => return outcome,
         }
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::attempts::{Write, allowing};
 use crate::cluster::placeholder::PROTECTION;
+use crate::cluster::protobuf;
 use crate::cluster::transport::{Call, Failure, Status, pod_path};
 use crate::engine::{Binding, Refusal};
 use crate::model::{PodRef, Text, Time, Uid, keys};
@@ -14,14 +15,16 @@ pub(super) async fn bind(write: &mut Write, binding: &Binding) -> Result<bool, R
     let Binding { pod, node, record, protect } = binding;
     let protection = PROTECTION.into_iter().filter(|_| *protect);
     let record = record.to_annotation();
-    let annotations: Value = protection.chain([(keys::RECORD, record.as_str())]).collect();
-    let body = json!({
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
-        "target": {"kind": "Node", "name": node},
-    });
-    let call = Call::post(pod_path(pod, "/binding"), &body);
+    let annotations = protection.chain([(keys::RECORD, record.as_str())]);
+    let body = protobuf::Binding {
+        metadata: protobuf::Metadata {
+            name: pod.name.to_string(),
+            uid: pod.uid.to_string(),
+            annotations: annotations.map(|(key, value)| (key.into(), value.into())).collect(),
+        },
+        target: protobuf::Reference { name: node.to_string(), ..Default::default() },
+    };
+    let call = Call::post_protobuf(pod_path(pod, "/binding"), "Binding", &body);
     loop {
         let Err(failure) = write.once(&call).await else { return Ok(true) };
         let refusal = failure.refusal().map(Refusal::from);

@@ -110,6 +110,11 @@ impl Framework {
         seat
     }
 
+    /// Takes back the seats of a plan.
+    pub fn vacate_all(&mut self, seats: Vec<SeatId>) {
+        seats.into_iter().for_each(|seat| drop(self.vacate(seat)));
+    }
+
     pub fn confirm(&mut self, seat: SeatId, sitter: Sitter) {
         self.nodes.confirm(seat, sitter);
     }

@@ -238,7 +238,7 @@ mod tests {
             (plugin.bans.len(), plugin.census.is_empty())
         };
         assert_eq!(held(&framework), (40, false));
-        seats.into_iter().for_each(|seat| drop(framework.vacate(seat)));
+        framework.vacate_all(seats);
         while let Some(deadline) = framework.next_deadline() {
             effects.now = deadline;
             framework.pass_deadlines(&mut effects);

@@ -66,8 +66,7 @@ impl Engine {
         if self.nodes_for(search.ask, members).is_some() {
             return true;
         }
-        let mut runs: Vec<_> =
-            members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape).collect();
+        let mut runs: Vec<_> = Member::runs(members).collect();
         let capacity = self.framework.nodes().capacity();
         runs.sort_by_key(|alike| {
             std::cmp::Reverse(alike[0].occupant.shape.requests.dominant_share(capacity).to_bits())
@@ -81,7 +80,7 @@ impl Engine {
                 seat.is_some()
             })
         });
-        seats.into_iter().for_each(|seat| drop(self.framework.vacate(seat)));
+        self.framework.vacate_all(seats);
         is_enough
     }
 

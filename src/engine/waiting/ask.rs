@@ -77,6 +77,13 @@ pub struct Member {
     pub group: Option<usize>,
 }
 
+impl Member {
+    /// The stretches of members that have one shape.
+    pub fn runs(members: &[Self]) -> impl Iterator<Item = &[Self]> {
+        members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape)
+    }
+}
+
 pub type Members = SmallVec<[Member; 1]>;
 
 impl Engine {

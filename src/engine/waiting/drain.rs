@@ -47,7 +47,7 @@ impl Engine {
     pub(super) fn placeable_once_drained(&mut self, id: AskId, members: &[Member]) -> usize {
         let ask = &self.line.asks[id];
         let (driver, mut placeable) = (self.seat_of_driver(id), 0);
-        for alike in members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape) {
+        for alike in Member::runs(members) {
             let pod = candidate(&alike[0], ask, &self.apps[ask.app], self.effects.now);
             let mut usable = usable(&mut self.framework, &pod, true);
             usable.keep_only(&self.framework.equipped(&pod));
@@ -80,7 +80,7 @@ impl Engine {
         }
         self.lift_holds();
         let (seats, is_whole) = self.plan_drain(id, members, false);
-        seats.into_iter().for_each(|seat| drop(self.framework.vacate(seat)));
+        self.framework.vacate_all(seats);
         is_whole
     }
 
@@ -95,8 +95,7 @@ impl Engine {
         let mut held: HashMap<NodeId, Resources> = self.seat_of_driver(id).into_iter().collect();
         let ask = &self.line.asks[id];
         let framework = &mut self.framework;
-        let mut runs: Vec<_> =
-            members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape).collect();
+        let mut runs: Vec<_> = Member::runs(members).collect();
         runs.sort_by_cached_key(|alike| {
             let pod = candidate(&alike[0], ask, &self.apps[ask.app], self.effects.now);
             let size = pod.occupant.shape.requests.dominant_share(framework.nodes().capacity());
@@ -147,7 +146,7 @@ impl Engine {
         if is_whole {
             on_free_room.append(&mut draining);
         }
-        draining.into_iter().for_each(|seat| drop(framework.vacate(seat)));
+        framework.vacate_all(draining);
         (on_free_room, is_whole)
     }
 }

@@ -133,7 +133,7 @@ impl Engine {
     fn reach(&mut self, id: AskId, members: &[Member]) -> NodeSet {
         let ask = &self.line.asks[id];
         let mut reach = NodeSet::default();
-        for alike in members.chunk_by(|a, b| a.occupant.shape == b.occupant.shape) {
+        for alike in Member::runs(members) {
             let pod = candidate(&alike[0], ask, &self.apps[ask.app], self.effects.now);
             reach.add_all(&self.framework.equipped(&pod));
         }

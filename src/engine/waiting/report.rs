@@ -166,7 +166,7 @@ impl Engine {
         let drains = self.fits_once_drained(id, members);
         let shortfall = match self.plan_around_holds(id, members) {
             Ok(seats) => {
-                seats.into_iter().for_each(|seat| drop(self.framework.vacate(seat)));
+                self.framework.vacate_all(seats);
                 return None;
             }
             Err(shortfall) => shortfall,
@@ -181,7 +181,7 @@ impl Engine {
         let stuck = &members[shortfall.stuck];
         let diagnosis =
             self.framework.diagnose(&candidate(stuck, ask, &self.apps[ask.app], self.effects.now));
-        seats.into_iter().for_each(|seat| drop(self.framework.vacate(seat)));
+        self.framework.vacate_all(seats);
         let mut laid = self
             .holds
             .holders

@@ -44,7 +44,7 @@ impl Engine {
             if overlooked.is_empty() {
                 return Ok(seats);
             }
-            seats.into_iter().for_each(|seat| drop(self.framework.vacate(seat)));
+            self.framework.vacate_all(seats);
             overlooked.into_iter().for_each(|holder| self.take_hold(holder));
         }
     }

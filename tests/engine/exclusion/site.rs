@@ -281,7 +281,7 @@ impl Site {
                 self.bound.push(binding.pod.uid.clone());
                 self.put_pod(&binding.pod.uid, |pod| {
                     pod.node = Some(binding.node);
-                    pod.membership.as_mut().unwrap().record = Some(binding.record);
+                    pod.membership_mut().unwrap().record = Some(binding.record);
                 });
             }
             Action::SetUnscheduled(pod, why) => {
@@ -361,7 +361,7 @@ fn placeholder_pod(placeholder: Placeholder) -> Pod {
         name: placeholder.name,
         occupant: Arc::new(Occupant::clone(&placeholder.member)),
         node: placeholder.node,
-        membership: Some(Box::new(membership)),
+        membership: Some(membership.into()),
         ..Pod::default()
     }
 }

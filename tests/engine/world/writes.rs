@@ -47,7 +47,7 @@ impl World {
             Action::Bind(binding) if is_pending(self, &binding.pod) => {
                 self.check_gang(&binding);
                 self.place(&binding.pod.uid, binding.node, |stored| {
-                    stored.pod.membership.as_mut().unwrap().record = Some(binding.record);
+                    stored.pod.membership_mut().unwrap().record = Some(binding.record);
                 });
             }
             Action::Bind(_) => self.refuse(action, 409),

@@ -107,7 +107,7 @@ fn ended(code: i32, reason: &str) -> Status {
 fn stamped(template: &Pod, namespace: usize, job: usize) -> Pod {
     let mut pod = template.clone();
     Arc::make_mut(&mut pod.occupant).namespace = format!("team-{namespace}").into();
-    pod.membership.as_mut().unwrap().app_id = format!("job-{job}").into();
+    pod.membership_mut().unwrap().app_id = format!("job-{job}").into();
     pod
 }
 
@@ -182,7 +182,7 @@ impl Simulation {
 
     fn add_pod(&mut self, job: &Job, role: Option<SparkRole>) -> Text {
         let mut pod = stamped(&self.template, job.namespace, job.number);
-        let membership = pod.membership.as_mut().unwrap();
+        let membership = pod.membership_mut().unwrap();
         (membership.spark_role, membership.task_group) = (role, role.map(SparkRole::task_group));
         self.site.add_model(pod)
     }

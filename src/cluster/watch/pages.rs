@@ -1,0 +1,99 @@
+//! One consistent list, a page at a time. The API server makes each while the last is decoded.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Deserializer;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::decode::ListMetadata;
+use crate::cluster::transport::{Call, Failure, Transport};
+use crate::model::Text;
+
+/// Each page costs the API server a count of all that is left, and this process its size in memory.
+/// So pages are a share of what is known, within bounds.
+const PAGES_PER_COLLECTION: usize = 8;
+const SMALLEST_PAGE: usize = 250;
+const LARGEST_PAGE: usize = 4000;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Decoding takes the only thread, so the next request is given this long to leave first.
+const HEAD_START: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Pages {
+    /// Names the page after `arrived`. It is empty for the first.
+    cursor: Text,
+    request: Option<AbortOnDropHandle<Result<Bytes, Failure>>>,
+    arrived: Option<Bytes>,
+}
+
+impl Pages {
+    /// `query` ends in `?` or `&`, and `known` is how many objects there are thought to be.
+    /// Cancelling loses nothing, and after a failure the same page is asked for again.
+    pub async fn next(
+        &mut self,
+        transport: &Transport,
+        query: &str,
+        known: usize,
+    ) -> Result<Bytes, Failure> {
+        let size = (known / PAGES_PER_COLLECTION).clamp(SMALLEST_PAGE, LARGEST_PAGE);
+        let ask = |cursor: &str| {
+            let call = Call::get(format!("{query}limit={size}&continue={cursor}"));
+            let transport = transport.clone();
+            let page = async move { transport.fetch(&call, PAGE_TIMEOUT).await };
+            AbortOnDropHandle::new(tokio::spawn(page))
+        };
+        if self.arrived.is_none() {
+            let page = self.request.get_or_insert_with(|| ask(&self.cursor)).await;
+            self.request = None;
+            let page = page.map_err(Failure::no_reply)??;
+            self.cursor = cursor_of(&page)?;
+            self.arrived = Some(page);
+            if !self.cursor.is_empty() {
+                self.request = Some(ask(&self.cursor));
+                tokio::time::sleep(HEAD_START).await;
+            }
+        }
+        Ok(self.arrived.take().unwrap_or_default())
+    }
+}
+
+/// Reads no further than the list's metadata, which comes before its items.
+fn cursor_of(page: &[u8]) -> Result<Text, Failure> {
+    struct Head<'a>(&'a mut Option<ListMetadata>);
+    impl<'de> Visitor<'de> for Head<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a list")
+        }
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+            while fields.next_key::<&str>()?.is_some_and(|key| key != "metadata") {
+                fields.next_value::<IgnoredAny>()?;
+            }
+            fields.next_value().map(|metadata| *self.0 = metadata)
+        }
+    }
+    let mut metadata = None;
+    // Stopping early is an error to the parser.
+    let _ = serde_json::Deserializer::from_slice(page).deserialize_map(Head(&mut metadata));
+    metadata.map(|it| it.cursor).ok_or_else(|| Failure::no_reply("a list has no metadata"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cursor_is_found_before_or_after_the_items_and_nowhere_else() {
+        let metadata = r#""metadata":{"resourceVersion":"5","continue":"next"}"#;
+        let items = r#""items":[{"metadata":{"resourceVersion":"4","continue":"wrong"}}]"#;
+        for page in [format!("{{{metadata},{items}}}"), format!("{{{items},{metadata}}}")] {
+            assert_eq!(cursor_of(page.as_bytes()).unwrap(), "next");
+        }
+        assert!(cursor_of(format!("{{{items}}}").as_bytes()).is_err());
+        assert!(cursor_of(b"<html>").is_err());
+    }
+}
