@@ -14,8 +14,8 @@ use crate::meters;
 use crate::report::{Figure, figure, quantile};
 use crate::trial::SETTLE;
 
-/// Each has a driver that the webhook has to read once.
-const SPARK_APPS: usize = 100;
+/// Of each of the four kinds of pod. The webhook has to read a driver once for this many executors.
+const REVIEWS_PER_APP: usize = 10;
 
 pub async fn run(count: u32, rate: u32) -> Result<Vec<Figure>> {
     let plane = ControlPlane::start(&Options::default()).await?;
@@ -31,15 +31,15 @@ pub async fn run(count: u32, rate: u32) -> Result<Vec<Figure>> {
     config.cluster_url = format!("https://{}", webhook.address()).parse().expect("it is a URL");
     let client = Client::try_from(config)?;
 
-    let reviews = reviews(&plane.client()).await?;
+    let reviews = reviews(&plane.client(), count as usize).await?;
     tokio::time::sleep(SETTLE).await;
     let pid = webhook.process.pid();
     let (began, cpu_before) = (Instant::now(), meters::cpu_seconds(pid));
     let mut calls = JoinSet::new();
-    for (index, review) in (0..count).zip(reviews.iter().cycle()) {
+    for (index, review) in (0..count).zip(reviews) {
         // Calls do not wait for each other, so a slow answer cannot hide the ones behind it.
         tokio::time::sleep_until((began + Duration::from_secs(index.into()) / rate).into()).await;
-        calls.spawn(call(client.clone(), review.clone(), Instant::now()));
+        calls.spawn(call(client.clone(), review, Instant::now()));
     }
     let waits = calls.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
     let latency = |share| quantile(waits.iter().map(|wait| wait.as_secs_f64() * 1e3), share);
@@ -48,15 +48,16 @@ pub async fn run(count: u32, rate: u32) -> Result<Vec<Figure>> {
         figure("reviews/s", 0, f64::from(count) / began.elapsed().as_secs_f64()),
         figure("latency p50, ms", 2, latency(0.5)),
         figure("latency p99, ms", 2, latency(0.99)),
+        figure("slowest, ms", 2, latency(1.0)),
         figure("CPU per review, ms", 3, cpu.map(|seconds| seconds * 1e3 / f64::from(count))),
         figure("peak memory, MiB", 0, meters::peak_mebibytes(pid)),
     ])
 }
 
 /// Lone pods, gang members, drivers and executors in turn, as the API server fills them in.
-async fn reviews(client: &Client) -> Result<Vec<Vec<u8>>> {
+async fn reviews(client: &Client, count: usize) -> Result<Vec<Vec<u8>>> {
     let mut reviews = Vec::new();
-    for index in 0..SPARK_APPS {
+    for index in 0..count.div_ceil(4 * REVIEWS_PER_APP) {
         let name = format!("app-{index}");
         let asking = pod(&name).scheduler("default-scheduler").annotation(keys::SCHEDULE, "true");
         let driver = objects::create(client, &spark(&name, 9).driver_pod().into()).await?;
@@ -75,7 +76,7 @@ async fn reviews(client: &Client) -> Result<Vec<Vec<u8>>> {
         for pod in [asking.clone(), asking.app(&name).gang("50"), executor] {
             pods.push(objects::dry_run(client, &pod.into()).await?);
         }
-        reviews.extend(pods.iter().map(review));
+        reviews.extend(pods.iter().map(review).cycle().take(pods.len() * REVIEWS_PER_APP));
     }
     Ok(reviews)
 }

@@ -4,6 +4,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Map, Value, json};
 
@@ -15,6 +16,8 @@ use crate::model::{self, keys, wire};
 const OUR_PREFIX: &str = "muster.dev/";
 const PAGE_SIZE: u32 = 500;
 const CONCURRENCY: usize = 16;
+
+type Pods = Api<PartialObjectMeta<Pod>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {what}: {cause}")]
@@ -41,7 +44,7 @@ pub async fn clean_up(client: &Client, namespace: &str, config_map: &str) -> Cle
     let placeholders = remove_placeholders(client, &mut cleaned).await;
     let nodes = unmark_nodes(client, &mut cleaned).await;
     let own = [
-        delete(Api::<Pod>::namespaced(client.clone(), namespace), &marker_name(config_map)).await,
+        delete(Pods::namespaced(client.clone(), namespace), &marker_name(config_map)).await,
         delete(Api::<Lease>::namespaced(client.clone(), namespace), config_map).await,
         delete(
             Api::<ConfigMap>::namespaced(client.clone(), namespace),
@@ -62,7 +65,7 @@ async fn remove_placeholders(client: &Client, cleaned: &mut Cleaned) -> Result<(
         let listed = listed.map_err(trying_to("list placeholders"))?;
         let deletions = stream::iter(&listed.items).map(async |pod| {
             let namespace = pod.namespace().unwrap_or_default();
-            delete(Api::<Pod>::namespaced(client.clone(), &namespace), &pod.name_any()).await
+            delete(Pods::namespaced(client.clone(), &namespace), &pod.name_any()).await
         });
         let outcomes: Vec<_> = deletions.buffer_unordered(CONCURRENCY).collect().await;
         cleaned.placeholders += outcomes.iter().flatten().count();

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod as FullPod};
 use kube::{Api, Client};
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::read_narrow;
 use crate::engine::Inference;
 use crate::model::{GangSpec, Pod, PodRef, SparkRole, Text, wire};
 use crate::spark::{SparkError, submitted_gang};
@@ -92,15 +95,16 @@ struct Subject {
 
 impl Subject {
     async fn read(client: &Client, reference: &PodRef) -> Result<Self, Error> {
-        let pods = Api::<FullPod>::namespaced(client.clone(), &reference.namespace);
-        let found = pods.get_opt(&reference.name).await?;
-        let found = found.filter(|pod| pod.metadata.uid.as_deref() == Some(&reference.uid));
+        let PodRef { namespace, name, uid } = reference;
+        let found = read_narrow::<FullPod, Value>(client, namespace, name).await?;
+        let found = found.filter(|pod| pod["metadata"]["uid"] == uid.as_str());
         let found = found.ok_or(Error::PodGone)?;
         let config_map = |name: &str| {
-            let mut volumes = found.spec.as_ref()?.volumes.iter().flatten();
-            Some(volumes.find(|volume| volume.name == name)?.config_map.as_ref()?.name.clone())
+            let volumes = found["spec"]["volumes"].as_array()?;
+            let volume = volumes.iter().find(|volume| volume["name"] == name)?;
+            volume["configMap"]["name"].as_str().map(String::from)
         };
-        let compact: wire::Pod = serde_json::from_value(serde_json::to_value(&found)?)?;
+        let compact = wire::Pod::deserialize(&found)?;
         let scheduler_name = compact.spec.scheduler_name.clone();
         Ok(Self {
             pod: Pod::new(compact, &[scheduler_name]),

@@ -23,6 +23,8 @@ pub struct Object<Spec: Default, Status: Default> {
 
 pub type Pod = Object<PodSpec, PodStatus>;
 pub type Node = Object<NodeSpec, NodeStatus>;
+pub type Job = Object<JobSpec, JobStatus>;
+pub type StatefulSet = Object<StatefulSetSpec, IgnoredAny>;
 /// Any object, for its metadata alone.
 pub type Named = Object<IgnoredAny, IgnoredAny>;
 
@@ -45,6 +47,31 @@ impl Metadata {
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct JobSpec {
+    pub parallelism: Option<i32>,
+    pub completions: Option<i32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobStatus {
+    pub succeeded: i32,
+    pub uncounted_terminated_pods: UncountedPods,
+    pub failed_indexes: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct UncountedPods {
+    pub succeeded: Vec<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct StatefulSetSpec {
+    pub replicas: Option<i32>,
 }
 
 #[derive(Debug, Default, Deserialize)]

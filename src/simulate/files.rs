@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use k8s_openapi::api::batch::v1::Job;
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::{RawValue, to_raw_value};
@@ -141,7 +140,7 @@ impl Scenario {
                 Object::PriorityClass(item.decode()?)
             }
             "Job" => {
-                let size = job_gang_size(&item.decode::<Job>()?).ok();
+                let size = job_gang_size(&item.decode()?).ok();
                 self.job_sizes.extend(size.map(|size| (metadata.uid, size)));
                 return Ok(());
             }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use k8s_openapi::api::batch::v1::Job;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -99,11 +98,8 @@ impl Scenario {
     }
 
     fn submit_job(&mut self, item: Item, user: &User) -> Result<(), SimulateError> {
-        // Quantities may be bare numbers in a manifest, so the template is read apart from the rest.
         let spec = &item.json["spec"];
-        let counts = json!({"spec": {"parallelism": spec["parallelism"], "completions": spec["completions"]}});
-        let counts: Job = serde_json::from_value(counts).map_err(|error| item.fault(error))?;
-        let size = job_gang_size(&counts).map_err(|error| item.fault(error))?;
+        let size = job_gang_size(&item.decode()?).map_err(|error| item.fault(error))?;
         if !spec["template"].is_object() {
             return Err(item.fault("spec.template is missing"));
         }

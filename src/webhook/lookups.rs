@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::memo::Memo;
 use super::sizing::{SizingError, owner_gang_size};
+use crate::cluster::read_narrow;
 use crate::model::wire::{self, Metadata};
 use crate::model::{Membership, Owner, SparkRole, Text, Uid, User};
 use crate::spark::SparkError;
@@ -83,12 +84,8 @@ impl Lookups {
         namespace: &str,
         owner: &Owner,
     ) -> Result<Option<Arc<Driver>>, LookupError> {
-        let pods = Api::<DynamicObject>::namespaced_with(
-            self.client.clone(),
-            namespace,
-            &ApiResource::erase::<Pod>(&()),
-        );
-        let stored = serde_json::to_value(pods.get_opt(&owner.name).await?)?;
+        let stored = read_narrow::<Pod, Value>(&self.client, namespace, &owner.name).await?;
+        let stored = stored.unwrap_or_default();
         let pod = Option::<wire::Pod>::deserialize(&stored)?;
         let pod = pod.filter(|pod| pod.metadata.uid == owner.uid);
         let pod = pod.ok_or_else(|| LookupError::Gone(owner.name.clone()))?;

@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
-use kube::{Api, Client};
+use kube::Client;
 
-use crate::model::{MAX_GANG_MEMBERS, Owner, Text};
+use crate::cluster::read_narrow;
+use crate::model::{MAX_GANG_MEMBERS, Owner, Text, wire};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SizingError {
@@ -34,25 +35,22 @@ pub async fn owner_gang_size(
     owner: &Owner,
 ) -> Result<u32, SizingError> {
     let found = match owner.kind.as_str() {
-        "Job" => {
-            let job =
-                Api::<Job>::namespaced(client.clone(), namespace).get_opt(&owner.name).await?;
-            job.map(|job| (job_size(&job), job.metadata.uid))
-        }
+        "Job" => read_narrow::<Job, wire::Job>(client, namespace, &owner.name)
+            .await?
+            .map(|job| (job_size(&job), job.metadata.uid)),
         "StatefulSet" => {
-            let sets = Api::<StatefulSet>::namespaced(client.clone(), namespace);
-            sets.get_opt(&owner.name).await?.map(|set| {
-                (set.spec.and_then(|spec| spec.replicas).unwrap_or(1).into(), set.metadata.uid)
-            })
+            read_narrow::<StatefulSet, wire::StatefulSet>(client, namespace, &owner.name)
+                .await?
+                .map(|set| (set.spec.replicas.unwrap_or(1).into(), set.metadata.uid))
         }
         _ => return Err(SizingError::Unsizable),
     };
-    let found = found.filter(|(_, uid)| uid.as_deref() == Some(owner.uid.as_str()));
+    let found = found.filter(|(_, uid)| *uid == owner.uid);
     within_limit(found.ok_or_else(|| SizingError::OwnerGone(owner.name.clone()))?.0)
 }
 
 /// The same for a Job that is at hand.
-pub fn job_gang_size(job: &Job) -> Result<u32, SizingError> {
+pub fn job_gang_size(job: &wire::Job) -> Result<u32, SizingError> {
     within_limit(job_size(job))
 }
 
@@ -62,16 +60,11 @@ pub(super) fn within_limit(pods: i64) -> Result<u32, SizingError> {
 }
 
 /// Its parallelism, or its remaining completions if those are fewer.
-fn job_size(job: &Job) -> i64 {
-    let spec = job.spec.as_ref();
-    let parallelism = i64::from(spec.and_then(|spec| spec.parallelism).unwrap_or(1));
-    let Some(completions) = spec.and_then(|spec| spec.completions) else { return parallelism };
-    let settled = job.status.as_ref().map_or(0, |status| {
-        let uncounted = status.uncounted_terminated_pods.as_ref();
-        let uncounted = uncounted.and_then(|pods| pods.succeeded.as_ref()).map_or(0, Vec::len);
-        let given_up = status.failed_indexes.as_deref().map_or(0, count_indexes);
-        i64::from(status.succeeded.unwrap_or(0)) + uncounted as i64 + given_up
-    });
+fn job_size(wire::Job { spec, status, .. }: &wire::Job) -> i64 {
+    let parallelism = i64::from(spec.parallelism.unwrap_or(1));
+    let Some(completions) = spec.completions else { return parallelism };
+    let uncounted = status.uncounted_terminated_pods.succeeded.len() as i64;
+    let settled = i64::from(status.succeeded) + uncounted + count_indexes(&status.failed_indexes);
     parallelism.min(i64::from(completions) - settled)
 }
 

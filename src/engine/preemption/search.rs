@@ -128,7 +128,7 @@ impl Engine {
         untried: &mut NodeSet,
     ) -> Option<NodeId> {
         let mut options = Vec::new();
-        // Each search starts where the last one first had a choice, so spent nodes are not gone over again.
+        // Each search starts at the last one's choice, so spent nodes are passed once a lap.
         let all = untried.clone();
         for node in all.iter_from(search.start_at) {
             match self.cost_of_clearing(node, requests, search) {
@@ -139,8 +139,8 @@ impl Engine {
                 break;
             }
         }
-        search.start_at = options.first().map(|(_, node)| *node);
-        options.into_iter().min().map(|(_, node)| node)
+        search.start_at = options.into_iter().min().map(|(_, node)| node);
+        search.start_at
     }
 
     fn cost_of_clearing(
