@@ -99,11 +99,12 @@ impl Scenario {
 
     fn submit_job(&mut self, item: Item, user: &User) -> Result<(), SimulateError> {
         let spec = &item.json["spec"];
-        let size = job_gang_size(&item.decode()?).map_err(|error| item.fault(error))?;
         if !spec["template"].is_object() {
             return Err(item.fault("spec.template is missing"));
         }
-        let job = item.decode::<wire::Named>()?.metadata;
+        let job: wire::Job = item.decode()?;
+        let size = job_gang_size(&job).map_err(|error| item.fault(error))?;
+        let job = job.metadata;
         if spec["suspend"] == true || spec["parallelism"] == 0 {
             self.warnings.insert(format!("Job {} is suspended, so it makes no pod", job.name));
             return Ok(());

@@ -140,6 +140,7 @@ impl Shared {
             .method(head.method)
             .uri(target)
             .header("content-type", &head.headers["content-type"])
+            .header("accept", &head.headers["accept"])
             .body(body.collect().await?.to_bytes().into())?;
         match fault {
             Fault::Refuse(code) => return status(code),
