@@ -1,4 +1,4 @@
-//! The least that any scheduler has to ask of the API server for each shape, with no decisions.
+//! The least that a scheduler with placeholders has to ask of the API server, with no decisions.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use http::Method;
 use http_body_util::BodyExt;
 use kube::Client;
-use kube::client::Body;
+use muster::cluster::protobuf;
 use muster::model::keys;
 use muster::sandbox::build::pod;
 use muster::sandbox::{Entry, Error, Journal, Result, SeenPod, Step};
@@ -18,10 +18,10 @@ use tokio::task::JoinSet;
 use crate::workload::{SPARK_APP_SIZE, Shape, node_name};
 
 const CONNECTIONS: usize = 32;
+const JSON: &str = "application/json";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-pub async fn run(client: Client, journal: Arc<Journal>, shape: Shape, nodes: usize) {
-    let requests = Requests { client, connections: Arc::new(Semaphore::new(CONNECTIONS)) };
+pub async fn run(requests: Requests, journal: Arc<Journal>, shape: Shape, nodes: usize) {
     if shape == Shape::ColdStart {
         let lists = ["/api/v1/nodes", "/api/v1/pods"].map(|path| requests.list(path));
         complain(try_join_all(lists).await.map(drop));
@@ -132,16 +132,26 @@ fn complain(outcome: Result<()>) {
 }
 
 #[derive(Clone)]
-struct Requests {
+pub struct Requests {
     client: Client,
+    binds_in_protobuf: bool,
     connections: Arc<Semaphore>,
 }
 
 impl Requests {
+    pub fn new(client: Client, binds_in_protobuf: bool) -> Self {
+        Self { client, binds_in_protobuf, connections: Arc::new(Semaphore::new(CONNECTIONS)) }
+    }
+
     async fn bind(&self, pod: &SeenPod, node: &str) -> Result<()> {
+        let path = format!("{PODS}/{}/binding", pod.name());
+        if self.binds_in_protobuf {
+            let binding = protobuf::binding(pod.name(), pod.uid(), node, []);
+            return self.exchange(Method::POST, path, protobuf::MEDIA_TYPE, binding).await;
+        }
         let binding =
             json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"name": node}});
-        self.send(Method::POST, format!("{PODS}/{}/binding", pod.name()), binding).await
+        self.send(Method::POST, path, binding).await
     }
 
     async fn delete(&self, name: &str, grace_seconds: Option<u32>) -> Result<()> {
@@ -150,19 +160,29 @@ impl Requests {
     }
 
     async fn send(&self, method: Method, path: String, body: Value) -> Result<()> {
-        let _connection = self.connections.acquire().await;
-        let request = http::Request::builder().method(method).uri(path);
-        let request = request.header("content-type", "application/json");
-        let request = request.body(body.to_string().into()).map_err(kube::Error::HttpError)?;
-        Ok(self.client.request_text(request).await.map(drop)?)
+        self.exchange(method, path, JSON, body.to_string().into()).await
     }
 
-    /// Reads a whole collection in one request, and decodes none of it.
+    /// A whole collection in one request.
     async fn list(&self, path: &str) -> Result<()> {
-        let request = http::Request::get(path).body(Body::empty());
-        let reply = self.client.send(request.map_err(kube::Error::HttpError)?).await?;
+        self.exchange(Method::GET, path.into(), JSON, Vec::new()).await
+    }
+
+    /// Reads the reply to its end, and decodes none of it.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: String,
+        encoding: &str,
+        body: Vec<u8>,
+    ) -> Result<()> {
+        let _connection = self.connections.acquire().await;
+        let request = http::Request::builder().method(&method).uri(&path);
+        let request = request.header("content-type", encoding).header("accept", encoding);
+        let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
+        let reply = self.client.send(request).await?;
         if !reply.status().is_success() {
-            return Err(Error::Unexpected(format!("GET {path}: {}", reply.status())));
+            return Err(Error::Unexpected(format!("{method} {path}: {}", reply.status())));
         }
         let mut body = reply.into_body();
         while body.frame().await.transpose()?.is_some() {}

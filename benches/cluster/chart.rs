@@ -10,7 +10,7 @@ const BAR_HEIGHT: f64 = 13.0;
 const HEADER_HEIGHT: f64 = 64.0;
 const LEGEND_STEP: f64 = 130.0;
 /// In the order of the contenders. They stay distinct to colour-blind readers.
-const COLOURS: [&str; 4] = ["#bbbbbb", "#0072b2", "#e69f00", "#cc79a7"];
+const COLOURS: [&str; 5] = ["#bbbbbb", "#0072b2", "#e69f00", "#cc79a7", "#009e73"];
 
 pub fn draw(comparisons: &[Comparison]) -> String {
     let rated = || comparisons.iter().filter(|it| it.rates().next().is_some());

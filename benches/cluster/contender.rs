@@ -8,7 +8,7 @@ use muster::sandbox::{ControlPlane, Journal, Muster, Process, Result, Service, o
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::ceiling;
+use crate::ceiling::{self, Requests};
 use crate::workload::{Shape, Workload};
 
 /// The built-in contenders all answer to this name, so that they can share one prepared cluster.
@@ -16,8 +16,10 @@ const SCHEDULER_NAME: &str = "muster";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Builtin {
-    /// Makes only the writes that the shape needs, and checks nothing: all that the API server allows.
+    /// Makes only the writes that the shape needs, in JSON, and checks nothing.
     Ceiling,
+    /// The same, but it binds in protobuf as Muster does.
+    ProtobufCeiling,
     /// On its defaults, under its own service account and admission policies.
     Muster,
     /// On its defaults, but with no client rate limit.
@@ -84,7 +86,7 @@ impl Contender<'_> {
     pub fn takes_part_in(&self, shape: Shape) -> bool {
         match self {
             Self::Builtin(Builtin::Muster) => true,
-            Self::Builtin(Builtin::Ceiling) => shape.has_ceiling(),
+            Self::Builtin(Builtin::Ceiling | Builtin::ProtobufCeiling) => shape.has_ceiling(),
             _ => shape != Shape::Webhook,
         }
     }
@@ -128,8 +130,9 @@ impl Contender<'_> {
         nodes: usize,
     ) -> Result<Running> {
         Ok(match self {
-            Self::Builtin(Builtin::Ceiling) => {
-                let binder = ceiling::run(plane.client(), journal.clone(), shape, nodes);
+            Self::Builtin(kind @ (Builtin::Ceiling | Builtin::ProtobufCeiling)) => {
+                let requests = Requests::new(plane.client(), *kind == Builtin::ProtobufCeiling);
+                let binder = ceiling::run(requests, journal.clone(), shape, nodes);
                 Running::Ceiling(AbortOnDropHandle::new(tokio::spawn(binder)))
             }
             Self::Builtin(Builtin::Muster) => {

@@ -20,7 +20,7 @@ use crate::meters::{self, WriteMeter};
 use crate::report::{Figure, RATE, figure, quantile};
 use crate::workload::{Goal, Shape, Size, WARM_UP, Workload};
 
-const YUNIKORN_PLACEHOLDER: &str = "yunikorn.apache.org/placeholder";
+const YUNIKORN_PLACEHOLDER: &str = "internal.yunikorn.apache.org/placeholder";
 const CREATES_IN_FLIGHT: usize = 32;
 /// For the API server to finish filling its caches and loading admission policies.
 pub const SETTLE: Duration = Duration::from_secs(2);
@@ -131,14 +131,15 @@ impl Trials {
 
 async fn at_rest(scheduler: &mut Process, writes: &WriteMeter) -> Result<Vec<Figure>> {
     let began = Instant::now();
-    let mut written = writes.read().await?;
+    let at_start = writes.read().await?;
+    let mut written = at_start;
     let (cpu, late_writes) = loop {
         let before = meters::cpu_seconds(scheduler.pid());
         tokio::time::sleep(REST).await;
         let cpu = meters::cpu_seconds(scheduler.pid()).zip(before).map(|(now, then)| now - then);
         scheduler.check_running()?;
         let earlier = std::mem::replace(&mut written, writes.read().await?);
-        if written == earlier || began.elapsed() > NEVER_RESTS {
+        if (written == earlier && written > at_start) || began.elapsed() > NEVER_RESTS {
             break (cpu, written - earlier);
         }
     };

@@ -199,8 +199,10 @@ impl Workload {
                     _ => in_team(index),
                 };
                 it.backlog = each(&waiting);
-                let first = count.next_multiple_of(10);
-                let resident = |node| in_team(first + node).on_node(&node_name(node));
+                // Every queue has its guarantee or none is above it, so nothing is preempted.
+                let resident = |node| {
+                    member(count + node, 1).queue(&team_queue(node)).on_node(&node_name(node))
+                };
                 it.backlog.extend((0..node_count).map(resident));
                 it.goal = Goal::Rest;
             }

@@ -21,7 +21,7 @@ mod lease;
 mod metrics;
 mod narrow;
 mod placeholder;
-mod protobuf;
+pub mod protobuf;
 mod runtime;
 mod scheduler;
 mod storage;

@@ -7,8 +7,24 @@ use prost::Message;
 
 use crate::model::Time;
 
-pub(super) const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
+pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
+/// Custom resources come only as JSON.
+pub(super) const OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 const MAGIC: &[u8] = b"k8s\0";
+
+/// The body of a request that binds a pod, and gives it these annotations.
+pub fn binding<'a>(
+    name: &str,
+    uid: &str,
+    node: &str,
+    annotations: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Vec<u8> {
+    let annotations = annotations.into_iter().map(|(key, value)| (key.into(), value.into()));
+    let metadata =
+        Metadata { name: name.into(), uid: uid.into(), annotations: annotations.collect() };
+    let target = Reference { name: node.into(), ..Reference::default() };
+    encode("Binding", &Binding { metadata, target })
+}
 
 /// A request body for an object of the core group.
 pub(super) fn encode(kind: &str, object: &impl Message) -> Vec<u8> {
@@ -63,11 +79,11 @@ pub(super) struct Reference {
 }
 
 #[derive(Message)]
-pub(super) struct Binding {
+struct Binding {
     #[prost(message, required, tag = 1)]
-    pub metadata: Metadata,
+    metadata: Metadata,
     #[prost(message, required, tag = 2)]
-    pub target: Reference,
+    target: Reference,
 }
 
 #[derive(Message)]

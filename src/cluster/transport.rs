@@ -44,10 +44,8 @@ impl Call {
         Self::with_body(Method::POST, path, JSON, object)
     }
 
-    /// Creates an object of the core group.
-    pub fn post_protobuf(path: String, kind: &str, object: &impl prost::Message) -> Self {
-        let body = protobuf::encode(kind, object).into();
-        Self { method: Method::POST, path, content_type: protobuf::MEDIA_TYPE, body }
+    pub fn post_protobuf(path: String, body: Vec<u8>) -> Self {
+        Self { method: Method::POST, path, content_type: protobuf::MEDIA_TYPE, body: body.into() }
     }
 
     pub fn put(path: String, object: &impl Serialize) -> Self {
@@ -206,7 +204,7 @@ impl Transport {
 
     /// For a write whose reply nobody reads. That comes as protobuf, the cheapest to make.
     pub async fn perform(&self, call: &Call, limit: Duration) -> Result<(), Failure> {
-        self.exchange(call, protobuf::MEDIA_TYPE, limit).await.map(drop)
+        self.exchange(call, protobuf::OR_JSON, limit).await.map(drop)
     }
 
     pub async fn decode<T: DeserializeOwned>(

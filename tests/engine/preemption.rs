@@ -100,6 +100,22 @@ fn one_whole_gang_goes_rather_than_parts_of_several() {
 }
 
 #[test]
+fn on_many_nodes_no_gang_goes_while_lone_pods_that_were_compared_remain() {
+    let mut world = two_queues(0, 80, 0);
+    for index in 0..120 {
+        world.add_node(node(&format!("n-{index}")).cpu("4"));
+        match index {
+            0..20 => world.create(borrowed(&format!("lone-{index}")).cpu("4")),
+            _ => world.create_all(gang(borrowed(&format!("g{index}")), 4)),
+        }
+        world.run_for("1s");
+    }
+    world.create_all(pods(owned("o").cpu("4"), 20));
+    world.run_for("5m");
+    assert_eq!((world.running("o"), world.running("lone"), world.preempted.len()), (20, 0, 20));
+}
+
+#[test]
 fn executors_beyond_the_minimum_go_first_and_a_driver_never_goes_alone() {
     for (needed, survivors) in [(3, 5), (7, 0)] {
         let mut world = two_queues(0, 8, 2);

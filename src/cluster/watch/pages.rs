@@ -17,16 +17,24 @@ use crate::model::Text;
 const PAGES_PER_COLLECTION: usize = 8;
 const SMALLEST_PAGE: usize = 250;
 const LARGEST_PAGE: usize = 4000;
+const LARGEST_PAGE_BYTES: usize = 12 << 20;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Decoding takes the only thread, so the next request is given this long to leave first.
 const HEAD_START: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
 pub(super) struct Pages {
     /// Names the page after `arrived`. It is empty for the first.
     cursor: Text,
+    /// How many objects that page is to hold.
+    size: usize,
     request: Option<AbortOnDropHandle<Result<Bytes, Failure>>>,
     arrived: Option<Bytes>,
+}
+
+impl Default for Pages {
+    fn default() -> Self {
+        Self { cursor: Text::default(), size: SMALLEST_PAGE, request: None, arrived: None }
+    }
 }
 
 impl Pages {
@@ -38,26 +46,31 @@ impl Pages {
         query: &str,
         known: usize,
     ) -> Result<Bytes, Failure> {
-        let size = (known / PAGES_PER_COLLECTION).clamp(SMALLEST_PAGE, LARGEST_PAGE);
-        let ask = |cursor: &str| {
+        let ask = |cursor: &str, size: usize| {
             let call = Call::get(format!("{query}limit={size}&continue={cursor}"));
             let transport = transport.clone();
             let page = async move { transport.fetch(&call, PAGE_TIMEOUT).await };
             AbortOnDropHandle::new(tokio::spawn(page))
         };
         if self.arrived.is_none() {
-            let page = self.request.get_or_insert_with(|| ask(&self.cursor)).await;
+            let page = self.request.get_or_insert_with(|| ask(&self.cursor, self.size)).await;
             self.request = None;
             let page = page.map_err(Failure::no_reply)??;
             self.cursor = cursor_of(&page)?;
+            self.size = page_size(known, page.len().div_ceil(self.size));
             self.arrived = Some(page);
             if !self.cursor.is_empty() {
-                self.request = Some(ask(&self.cursor));
+                self.request = Some(ask(&self.cursor, self.size));
                 tokio::time::sleep(HEAD_START).await;
             }
         }
         Ok(self.arrived.take().unwrap_or_default())
     }
+}
+
+fn page_size(known: usize, bytes_each: usize) -> usize {
+    let share = (known / PAGES_PER_COLLECTION).min(LARGEST_PAGE_BYTES / bytes_each);
+    share.clamp(SMALLEST_PAGE, LARGEST_PAGE)
 }
 
 /// Reads no further than the list's metadata, which comes before its items.
@@ -85,6 +98,14 @@ fn cursor_of(page: &[u8]) -> Result<Text, Failure> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pages_grow_with_the_collection_and_shrink_for_large_objects() {
+        assert_eq!(page_size(0, 2000), SMALLEST_PAGE);
+        assert_eq!(page_size(16_000, 2000), 2000);
+        assert_eq!(page_size(1_000_000, 2000), LARGEST_PAGE);
+        assert_eq!(page_size(1_000_000, 16 << 10), 768);
+    }
 
     #[test]
     fn the_cursor_is_found_before_or_after_the_items_and_nowhere_else() {

@@ -81,7 +81,7 @@ impl Report {
             count: 1,
         };
         let namespace = if namespace.is_empty() { "default" } else { namespace };
-        Call::post_protobuf(core_path(namespace, "events"), "Event", &event)
+        Call::post_protobuf(core_path(namespace, "events"), protobuf::encode("Event", &event))
     }
 
     pub(super) async fn send(&self, write: &mut Write) -> Result<(), Refusal> {

@@ -16,15 +16,8 @@ pub(super) async fn bind(write: &mut Write, binding: &Binding) -> Result<bool, R
     let protection = PROTECTION.into_iter().filter(|_| *protect);
     let record = record.to_annotation();
     let annotations = protection.chain([(keys::RECORD, record.as_str())]);
-    let body = protobuf::Binding {
-        metadata: protobuf::Metadata {
-            name: pod.name.to_string(),
-            uid: pod.uid.to_string(),
-            annotations: annotations.map(|(key, value)| (key.into(), value.into())).collect(),
-        },
-        target: protobuf::Reference { name: node.to_string(), ..Default::default() },
-    };
-    let call = Call::post_protobuf(pod_path(pod, "/binding"), "Binding", &body);
+    let body = protobuf::binding(&pod.name, &pod.uid, node, annotations);
+    let call = Call::post_protobuf(pod_path(pod, "/binding"), body);
     loop {
         let Err(failure) = write.once(&call).await else { return Ok(true) };
         let refusal = failure.refusal().map(Refusal::from);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::engine::nodes::NodeId;
+use super::search::Shortlist;
 use crate::model::{DisruptionBudget, Membership, Pod, Resources, Text, Time};
 
 #[derive(Debug, Default)]
@@ -14,8 +14,7 @@ pub struct Protections {
     classes: HashSet<Text>,
     /// What the victims that are going now free beyond what they were taken for.
     pub(super) surplus: Resources,
-    /// Where the next search for victims begins.
-    pub(super) start_at: Option<NodeId>,
+    pub(super) shortlist: Shortlist,
     /// When each queue, by path, was first seen above its max.
     pub(super) over_max_since: HashMap<Text, Time>,
 }

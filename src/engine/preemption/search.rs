@@ -9,7 +9,9 @@ use crate::engine::waiting::{Member, candidate};
 use crate::model::{Resource, Resources};
 
 /// How many nodes that could be cleared for a member are compared.
-const NODES_COMPARED: usize = 24;
+const NODES_COMPARED: usize = 32;
+/// How many of those are compared again the next time.
+const NODES_SHORTLISTED: usize = 24;
 /// Sparing needless victims plans the ask once for each. Past this many steps it is left out.
 const MAX_SPARING_STEPS: usize = 250_000;
 
@@ -19,13 +21,22 @@ pub struct Plan {
     pub nodes: Vec<NodeId>,
 }
 
+/// Carries over from one comparison of nodes to the next, so that none goes over spent nodes again
+/// and none forgets cheap victims that have been seen.
+#[derive(Debug, Default)]
+pub struct Shortlist {
+    cheapest: Vec<NodeId>,
+    /// Where the walk through the other nodes goes on.
+    resume_at: Option<NodeId>,
+}
+
 struct Search<'a> {
     ask: AskId,
     leaf: QueueId,
     demand: &'a Resources,
     scope: Vec<QueueId>,
     trial: Trial,
-    start_at: Option<NodeId>,
+    shortlist: Shortlist,
 }
 
 impl Engine {
@@ -44,7 +55,7 @@ impl Engine {
             demand,
             scope,
             trial: Trial::default(),
-            start_at: self.protections.start_at,
+            shortlist: std::mem::take(&mut self.protections.shortlist),
         };
         self.lift_holds();
         let is_enough = self.clear_room(&mut search, members) && self.clear_quota(&mut search);
@@ -52,7 +63,7 @@ impl Engine {
             self.spare_the_needless(&mut search, members);
         }
         let nodes = is_enough.then(|| self.nodes_for(id, members)).flatten();
-        self.protections.start_at = search.start_at;
+        self.protections.shortlist = search.shortlist;
         let victims = self.end_trial(search.trial);
         Some(Plan { victims, nodes: nodes? })
     }
@@ -128,19 +139,22 @@ impl Engine {
         untried: &mut NodeSet,
     ) -> Option<NodeId> {
         let mut options = Vec::new();
-        // Each search starts at the last one's choice, so spent nodes are passed once a lap.
-        let all = untried.clone();
-        for node in all.iter_from(search.start_at) {
+        let (all, seen) = (untried.clone(), std::mem::take(&mut search.shortlist.cheapest));
+        let others = all.iter_from(search.shortlist.resume_at).filter(|node| !seen.contains(node));
+        for node in seen.iter().copied().filter(|node| all.contains(*node)).chain(others) {
             match self.cost_of_clearing(node, requests, search) {
                 Some(cost) => options.push((cost, node)),
                 None => untried.remove(node),
             }
             if options.len() == NODES_COMPARED {
+                search.shortlist.resume_at = Some(node);
                 break;
             }
         }
-        search.start_at = options.into_iter().min().map(|(_, node)| node);
-        search.start_at
+        options.sort_unstable();
+        let cheapest = options.into_iter().take(NODES_SHORTLISTED).map(|(_, node)| node);
+        search.shortlist.cheapest = cheapest.collect();
+        search.shortlist.cheapest.first().copied()
     }
 
     fn cost_of_clearing(
