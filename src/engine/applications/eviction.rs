@@ -145,13 +145,13 @@ impl Applications {
 
     pub(super) fn ending_lapsed(&mut self, pod: PodId, cx: &mut Context) {
         let entry = &mut self.pods[pod];
-        // Nothing else would end a pod of a gang that has failed, so it is asked for again.
-        if let Some(app) = entry.app.filter(|it| self.apps[*it].outcome == Outcome::TimedOut)
+        // Nothing else would end what is left of a gang that was to go whole.
+        if let Some(app) = entry.app
+            && let Some(message) = why_it_must_go(&self.apps[app])
             && entry.ending == Some(Ending::Spared)
             && !entry.is_leaving
         {
-            let message = "its gang has failed (gangSchedulingStyle=Hard)".into();
-            return self.evict_pod(app, pod, &message, cx);
+            return self.evict_pod(app, pod, &message.into(), cx);
         }
         entry.ending = entry.is_leaving.then_some(Ending::Overdue);
         self.count_leaving(pod, cx);
@@ -179,5 +179,14 @@ impl Applications {
         });
         self.timers.cancel(Timer::Ending(id));
         self.count_leaving(id, cx);
+    }
+}
+
+fn why_it_must_go(app: &App) -> Option<&'static str> {
+    let is_short = app.gang.iter().flat_map(|gang| &gang.groups).any(|group| group.is_short());
+    match app.outcome {
+        Outcome::TimedOut => Some("its gang has failed (gangSchedulingStyle=Hard)"),
+        Outcome::Preempted if is_short => Some("the rest of its gang has been preempted"),
+        _ => None,
     }
 }

@@ -222,7 +222,9 @@ impl Line {
 
     /// A pod or a slot has left the seat `freed`; or, with none, it is not going after all.
     pub fn departed(&mut self, sitter: Sitter, freed: Option<&Seat>, placement: &mut Placement) {
-        let Some(entries) = self.awaited.remove(&sitter) else { return };
+        let Some(mut entries) = self.awaited.remove(&sitter) else { return };
+        // The others get all that they need from other victims.
+        entries.sort_by_key(|(_, needs_room)| !needs_room);
         let freed = freed.filter(|seat| placement.nodes().node(seat.node).is_some());
         let mut room = freed.map(|seat| (seat.node, seat.room.clone()));
         for (id, _) in entries {

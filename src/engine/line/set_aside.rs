@@ -11,10 +11,11 @@ use super::lists::Trigger;
 use super::precedence::Verdict;
 use super::turns::{Grant, Shortage};
 use crate::engine::audit::{Discrepancy, agree};
+use crate::engine::estimates::Run;
 use crate::engine::ids::{AccountId, AppId, EntryId, Table};
 use crate::engine::placement::Placement;
 use crate::engine::quota::{Quotas, Scarce};
-use crate::model::{Amount, Resources};
+use crate::model::{Amount, Resources, Time};
 
 /// The least gives way first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +31,7 @@ type Rank = (Firmness, Reverse<u64>, EntryId);
 #[derive(Debug)]
 pub struct SetAside {
     pub amount: Resources,
+    since: Time,
     rank: Rank,
 }
 
@@ -103,6 +105,15 @@ impl Line {
         }
     }
 
+    /// The firmest quota that is set aside at a limit, as work of unknown length: what has been idle
+    /// for a time is expected to stay so as long again.
+    pub(super) fn idle_quota_at(&self, account: AccountId) -> Option<Run> {
+        let (.., firmest) = self.set_asides.0.get(&account)?.last()?;
+        let Allotment::SetAside(it) = &self.entries[*firmest].allotment else { return None };
+        matches!(it.rank.0, Firmness::Priority(_))
+            .then(|| Run { since: it.since, ..Run::default() })
+    }
+
     /// Usage can grow behind set-aside quota: pods are resized, and victims may outstay it.
     pub(super) fn has_quota_set_aside(
         &self,
@@ -141,12 +152,16 @@ impl Line {
         {
             return;
         }
+        let since = match &entry.allotment {
+            Allotment::SetAside(earlier) => earlier.since,
+            _ => self.now,
+        };
         quotas.set_aside(app, amount);
         self.release_quota(id, quotas);
         for (account, _) in quotas.accounts_of(app).filter(|(_, it)| it.is_limited()) {
             self.set_asides.0.entry(account).or_default().insert(rank);
         }
-        let set_aside = SetAside { amount: amount.clone(), rank };
+        let set_aside = SetAside { amount: amount.clone(), since, rank };
         self.entries[id].allotment = Allotment::SetAside(set_aside.into());
     }
 

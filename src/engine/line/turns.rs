@@ -92,7 +92,14 @@ impl Turn {
         if is_kept { scarce.in_demand(&self.demand, self.opens) } else { 0 }
     }
 
-    fn date(&mut self, account: &Account, reservation: &mut Reservation, now: Time) {
+    /// `idle` stands for the quota that is set aside at the limit.
+    fn date(
+        &mut self,
+        account: &Account,
+        idle: Option<Run>,
+        reservation: &mut Reservation,
+        now: Time,
+    ) {
         let ends =
             account.finite.iter().filter_map(|(run, it)| Some((run.expected_end(now)?, *run, it)));
         let mut ends: Vec<(Time, Run, _)> = ends.collect();
@@ -100,13 +107,20 @@ impl Turn {
         let mut after = self.demand.clone();
         after += &account.used;
         after += &account.set_aside;
-        let awaited = ends.iter().take_while(|(.., amount)| {
+        let is_short = |after: &Resources| {
             let mut bounds = account.max.iter().filter(|(it, _)| self.demand.get(it) > 0);
-            let is_short = bounds.any(|(resource, max)| after.get(resource) > max);
+            bounds.any(|(resource, max)| after.get(resource) > max)
+        };
+        let mut awaited = Vec::new();
+        for (_, run, amount) in &ends {
+            if !is_short(&after) {
+                break;
+            }
             after -= amount;
-            is_short
-        });
-        reservation.redate(now, awaited.map(|(_, run, _)| *run));
+            awaited.push(*run);
+        }
+        awaited.extend(idle.filter(|_| is_short(&after)));
+        reservation.redate(now, awaited);
         let mut freed = Resources::default();
         let in_time = ends.iter().take_while(|(end, ..)| reservation.counts_as_ended(*end));
         in_time.for_each(|(.., amount)| freed += amount);
@@ -329,6 +343,7 @@ impl Line {
     /// Dates the turns that this entry may backfill. True if any had no date.
     pub(super) fn date_turns(&mut self, id: EntryId, account: AccountId, quotas: &Quotas) -> bool {
         let (now, mut has_dated) = (self.now, false);
+        let idle = self.idle_quota_at(account);
         self.doubt_turns_ahead(id, account, quotas);
         for at in 0..self.turns.at(account).len() {
             let first = self.turns.at(account)[at].entry;
@@ -344,7 +359,7 @@ impl Line {
                 && is_stale
                 && put_off.is_none()
             {
-                turn.date(&quotas[account], reservation, now);
+                turn.date(&quotas[account], idle, reservation, now);
                 has_dated = true;
             } else {
                 self.review_later(first, put_off);

@@ -2,6 +2,7 @@
 
 use muster::engine::Action;
 
+use super::{owned, two_queues};
 use crate::world::*;
 
 /// `old` and `young` each lose one of their two nodes, and make the lost pod again.
@@ -144,4 +145,20 @@ fn a_failed_gangs_eviction_is_tried_again_once_it_has_been_refused() {
     world.refuses = |_| None;
     world.run_for("2m");
     assert_eq!(world.running("young"), 0);
+}
+
+#[test]
+fn a_driver_whose_preemption_was_refused_follows_its_executors() {
+    let mut world = two_queues(0, 4, 1);
+    world.submit(spark("s", 3).queue("root.borrower"));
+    world.settle();
+    world.refuses = |action| {
+        matches!(action, Action::Preempt { pod, .. } if pod.name == "s-driver").then_some(429)
+    };
+    world.create(owned("o").cpu("3"));
+    world.run_for("35s");
+    world.refuses = |_| None;
+    assert_eq!((world.running("o"), world.running("s-driver")), (1, 1));
+    world.run_for("2m");
+    world.assert_running("s-driver", 0);
 }

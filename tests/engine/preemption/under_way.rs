@@ -75,3 +75,19 @@ fn a_preemptor_may_leave_while_a_finalizer_holds_a_placeholder_of_its_victim() {
     world.run_for("20s");
     world.assert_running("g", 1);
 }
+
+#[test]
+fn what_one_preemptor_leaves_of_a_gang_is_kept_for_the_next_that_counts_on_it() {
+    for seed in 0..20 {
+        let mut world = two_queues(0, 4, 1);
+        world.random.seed(seed);
+        world.faults.delay = 50;
+        world.create_all(gang(borrowed("b").annotation(script::STOP_TAKES, "10s"), 4));
+        world.settle();
+        world.create_all([owned("first"), owned("second").cpu("3")]);
+        world.create_all(pods(borrowed("late"), 3));
+        world.run_for("50s");
+        assert_eq!((world.running("first"), world.running("second")), (1, 1), "seed {seed}");
+        assert_eq!(world.preempted.len(), 4, "seed {seed}");
+    }
+}

@@ -76,3 +76,18 @@ fn a_fair_leaf_evens_out_its_applications() {
     world.run_for("25s");
     assert_eq!((world.running("old"), world.running("new")), (4, 4));
 }
+
+#[test]
+fn a_turn_behind_quota_that_stays_set_aside_does_not_idle_the_rest() {
+    let mut world =
+        World::with_queues("{name: default, resources: {max: {vcore: 9}}}, {name: b}", 2);
+    world.create(pod("notebook").queue("root.b"));
+    world.settle();
+    world.create_all(gang(pod("wide").cpu("4"), 2));
+    world.settle();
+    world.create_all(gang(pod("next").cpu("3"), 3));
+    world.run_for("5h");
+    world.create(pod("small"));
+    world.settle();
+    world.assert_running("small", 1);
+}
