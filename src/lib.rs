@@ -15,6 +15,7 @@ pub mod cli;
 pub mod cluster;
 pub mod config;
 pub mod engine;
+mod memo;
 pub mod model;
 mod narrow;
 mod owners;

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::table::printable;
-use crate::cluster::{API_ADDR_ANNOTATION, ConnectError, find};
+use crate::cluster::{API_ADDR_ANNOTATION, ConnectError, find, is_loopback};
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -185,11 +185,8 @@ fn leader(lease: &Lease) -> Option<(&str, SocketAddr)> {
 /// Where a scheduler that is no pod listens, as in the sandbox. Only a cluster on this machine is
 /// believed, and only about this machine, so a Lease cannot send the caller anywhere else.
 fn local_address(cluster: &Uri, stated: SocketAddr) -> Option<SocketAddr> {
-    let host = cluster.host()?.trim_matches(['[', ']']);
-    let is_local =
-        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
     let ip = if stated.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { stated.ip() };
-    (is_local && ip.is_loopback()).then_some((ip, stated.port()).into())
+    (is_loopback(cluster) && ip.is_loopback()).then_some((ip, stated.port()).into())
 }
 
 /// A path with a query. Parameters with no value are left out.

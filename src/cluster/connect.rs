@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use kube::config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
+use super::proxy;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("cannot use the kubeconfig {}: {cause}", path.display())]
@@ -23,6 +25,12 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> 
 
 /// The settings that [`connect`] makes its client from.
 pub async fn find(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
+    let mut config = read(kubeconfig).await?;
+    proxy::spare_loopback(&mut config);
+    Ok(config)
+}
+
+async fn read(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
     let Some(path) = kubeconfig else { return Ok(Config::infer().await?) };
     let unusable = |cause| ConnectError::Kubeconfig { path: path.into(), cause: Box::new(cause) };
     let file = Kubeconfig::read_from(path).map_err(unusable)?;

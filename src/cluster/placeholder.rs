@@ -5,15 +5,15 @@ use std::hash::BuildHasher;
 use serde_json::{Value, json};
 
 use crate::engine::Placeholder;
-use crate::model::{
-    LabelSelector, Labels, NodeSelector, NodeSelectorTerm, Operator, Requirement, Resource, Shape,
-    Text, keys,
-};
+use crate::model::{LabelSelector, Labels, Operator, Requirement, Resource, Shape, Text, keys};
 use crate::workloads::KINDS;
 
-/// Asks Karpenter and Cluster Autoscaler not to evict a pod.
+/// Asks Karpenter and Cluster Autoscaler not to evict a pod. It is in the order of
+/// [`keys::EVICTION_KEYS`].
 pub(super) const PROTECTION: [(&str, &str); 2] =
     [(keys::DO_NOT_DISRUPT, "true"), (keys::SAFE_TO_EVICT, "false")];
+/// Cluster Autoscaler would otherwise keep the node of a pod whose controller it does not know.
+const NO_PROTECTION: [(&str, &str); 1] = [(keys::SAFE_TO_EVICT, "true")];
 
 /// A label that the unbound placeholders of one task group share.
 const SIBLINGS: &str = "muster.dev/siblings";
@@ -62,7 +62,6 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
             [(SIBLINGS.into(), format!("{hash:x}").into())].into_iter().collect();
         labels = owned(&siblings).chain(owned(&labels)).collect();
         redirect_to_siblings(&mut shape, &member.labels, &labels, siblings);
-        avoid_excluded_nodes(&mut shape);
     }
 
     let record = placeholder.record.to_annotation();
@@ -71,15 +70,18 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
         (keys::TASK_GROUP_NAME, task_group),
         (keys::RECORD, &record),
     ];
-    let ours = identity.into_iter().chain(PROTECTION).chain(NO_SIDECAR_ANNOTATIONS);
+    let protection = if placeholder.protect { &PROTECTION[..] } else { &NO_PROTECTION };
+    let ours = identity.into_iter().chain(protection.iter().copied()).chain(NO_SIDECAR_ANNOTATIONS);
     let theirs = owned(&placeholder.annotations).filter(|(key, _)| !is_trusted(key));
     let annotations: Labels = ours.map(entry).chain(theirs).collect();
 
-    let mut spec = pause_spec(&placeholder.image, &placeholder.scheduler_name, &shape);
+    let mut spec = spec(placeholder, &shape);
     spec["nodeName"] = json!(node);
-    spec["priorityClassName"] = json!(placeholder.priority_class);
-    spec["imagePullSecrets"] =
-        placeholder.pull_secrets.iter().map(|it| json!({"name": it})).collect();
+    // A LimitRange would fill in what is left out, and a ResourceQuota would insist on it.
+    if placeholder.marks.get(keys::STAKE).is_some() {
+        let nothing = json!({"cpu": "0", "memory": "0"});
+        spec["containers"][0]["resources"] = json!({"requests": nothing, "limits": nothing});
+    }
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -90,11 +92,49 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
             "annotations": annotations,
             // With a controller of its own, no ReplicaSet that selects its labels adopts it.
             "ownerReferences": [
-                {"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid, "controller": true},
+                {"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid, "controller": !placeholder.is_budgeted},
             ],
         },
         "spec": spec,
     })
+}
+
+/// A pod like the member itself, for a dry run. It does not opt out of sidecars.
+pub(super) fn preview(placeholder: &Placeholder) -> Value {
+    let Placeholder { member, annotations, .. } = placeholder;
+    let labels = owned(&member.labels).filter(|(key, value)| !is_trusted(key) && is_label(value));
+    // The label keeps Muster's own webhook out of it.
+    let labels: Labels = labels.chain([entry((keys::PLACEHOLDER, "true"))]).collect();
+    let annotations = annotations.filtered(|key| !is_trusted(key));
+    let mut spec = spec(placeholder, &member.shape);
+    spec["runtimeClassName"] = json!(Some(&member.shape.runtime_class).filter(|it| !it.is_empty()));
+    let metadata =
+        json!({"generateName": "preview-", "labels": labels, "annotations": annotations});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+}
+
+/// A placeholder with nothing that only the scheduler may set, so that anyone can try one.
+pub fn trial_pod(image: &str, is_given_user: bool) -> Value {
+    let mut shape = Shape::default();
+    shape.requests.set(&Resource::Cpu, 1000);
+    shape.requests.set(&Resource::Memory, 1 << 30);
+    let (image, scheduler_name) = (image.into(), "muster-doctor".into());
+    let spec = spec(
+        &Placeholder { image, scheduler_name, is_given_user, ..Placeholder::default() },
+        &shape,
+    );
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "doctor-"}, "spec": spec})
+}
+
+fn spec(placeholder: &Placeholder, shape: &Shape) -> Value {
+    let mut spec = pause_spec(&placeholder.image, &placeholder.scheduler_name, shape);
+    if !placeholder.is_given_user && spec["os"]["name"] != "windows" {
+        spec["securityContext"]["runAsUser"] = json!(PAUSE_USER);
+    }
+    spec["priorityClassName"] = json!(placeholder.priority_class);
+    spec["imagePullSecrets"] =
+        placeholder.pull_secrets.iter().map(|it| json!({"name": it})).collect();
+    spec
 }
 
 /// A pod of this shape that does nothing, may do nothing and passes the `restricted` level.
@@ -134,7 +174,6 @@ pub(super) fn pause_spec(image: &str, scheduler_name: &str, shape: &Shape) -> Va
     if !shape.node_rules.os.is_empty() {
         spec["os"] = json!({"name": "linux"});
     }
-    spec["securityContext"]["runAsUser"] = json!(PAUSE_USER);
     spec["securityContext"]["seccompProfile"] = json!({"type": "RuntimeDefault"});
     spec["containers"][0]["securityContext"] = json!({
         "allowPrivilegeEscalation": false,
@@ -157,10 +196,16 @@ fn is_trusted(key: &str) -> bool {
     key.starts_with("muster.dev/") || key.starts_with("yunikorn.apache.org/")
 }
 
-fn labels(placeholder: &Placeholder) -> Labels {
+/// Spark fills in `{{APP_ID}}` and `{{EXECUTOR_ID}}` only as it makes each executor.
+fn is_label(value: &str) -> bool {
+    !value.contains("{{")
+}
+
+pub(super) fn labels(placeholder: &Placeholder) -> Labels {
     let is_kept = |(key, value): &(Text, Text)| {
         let is_own_app = key == keys::APP_ID && *value == placeholder.app.id;
         (is_own_app || !is_trusted(key))
+            && is_label(value)
             && !IDENTITY_LABELS.contains(&key.as_str())
             && !KINDS
                 .iter()
@@ -169,7 +214,8 @@ fn labels(placeholder: &Placeholder) -> Labels {
                 .any(|prefix| key.starts_with(prefix))
     };
     let ours = [(keys::PLACEHOLDER, "true")].into_iter().chain(NO_SIDECAR_LABELS);
-    ours.map(entry).chain(owned(&placeholder.member.labels).filter(is_kept)).collect()
+    let theirs = owned(&placeholder.member.labels).filter(is_kept);
+    ours.map(entry).chain(owned(&placeholder.marks)).chain(theirs).collect()
 }
 
 /// `matchLabelKeys` takes its values from labels that the placeholder may not have.
@@ -186,7 +232,7 @@ fn merge_spread_keys(shape: &mut Shape, member: &Labels) {
     }
 }
 
-/// Members may repel, attract or spread among each other by labels that placeholders drop. An
+/// Members may repel or spread among each other by labels that placeholders drop. An
 /// autoscaler buys the right nodes only if the placeholders do the same.
 fn redirect_to_siblings(shape: &mut Shape, member: &Labels, own: &Labels, siblings: Labels) {
     let siblings = Some(LabelSelector { match_labels: siblings, ..LabelSelector::default() });
@@ -198,30 +244,12 @@ fn redirect_to_siblings(shape: &mut Shape, member: &Labels, own: &Labels, siblin
     repelling.extend(
         repelling.iter().filter(|term| is_lost(&term.label_selector)).cloned().collect::<Vec<_>>(),
     );
-    let terms = repelling[for_members..].iter_mut().chain(&mut shape.pod_affinity.required);
+    let terms = repelling[for_members..].iter_mut();
     let spreads = shape.spread.iter_mut().map(|spread| &mut spread.label_selector);
     for selector in terms.map(|term| &mut term.label_selector).chain(spreads) {
         if is_lost(selector) {
             selector.clone_from(&siblings);
         }
-    }
-}
-
-fn avoid_excluded_nodes(shape: &mut Shape) {
-    let rule = Requirement {
-        key: keys::EXCLUDED.into(),
-        operator: Operator::DoesNotExist,
-        values: vec![],
-    };
-    let required = &mut shape.node_rules.affinity.required;
-    let Some(selector) = required else {
-        let term = NodeSelectorTerm { match_expressions: vec![rule], match_fields: vec![] };
-        *required = Some(NodeSelector { terms: vec![term] });
-        return;
-    };
-    // An empty term matches no node, and must stay so.
-    for term in selector.terms.iter_mut().filter(|term| **term != NodeSelectorTerm::default()) {
-        term.match_expressions.push(rule.clone());
     }
 }
 

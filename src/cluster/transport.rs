@@ -12,7 +12,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client as Pool;
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::legacy::connect::Connect;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
@@ -22,11 +22,11 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::barrier::{Barred, Barrier};
 use super::protobuf;
+use super::proxy::sockets;
 use crate::model::{PodRef, Text};
 
 const AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
 const JSON: &str = "application/json";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A silent connection is pinged after this long, and is dead after as long again.
 const KEEPALIVE: Duration = Duration::from_secs(10);
 
@@ -171,14 +171,15 @@ impl Transport {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let barrier = barrier.cloned();
-        let sockets = tcp().map_response(move |socket| Barred { socket, barrier: barrier.clone() });
+        let sockets = sockets(config)?
+            .map_response(move |socket| Barred { socket, barrier: barrier.clone() });
         Self::over(config, tls.enable_all_versions().wrap_connector(sockets))
     }
 
     /// HTTP/1.1, on which a request that times out takes its connection with it. So the very next
     /// one can reach another API server.
     pub fn pooled(config: &Config) -> Result<Self, kube::Error> {
-        Self::over(config, config.rustls_https_connector_with_connector(tcp())?)
+        Self::over(config, config.rustls_https_connector_with_connector(sockets(config)?)?)
     }
 
     fn over(
@@ -258,14 +259,6 @@ impl Transport {
         let retry_after = retry_after.and_then(|text| text.parse().ok()).map(Duration::from_secs);
         Err(Failure::Status(Status { code: head.status.as_u16(), retry_after, ..status }))
     }
-}
-
-fn tcp() -> HttpConnector {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    tcp
 }
 
 async fn collect(body: Body) -> Result<Bytes, Failure> {

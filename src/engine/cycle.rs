@@ -1,6 +1,6 @@
 //! The decision cycle: whose turn it is, and one attempt at it.
 
-use super::applications::Wait;
+use super::applications::{Lack, Wait};
 use super::ids::{EntryId, QueueId};
 use super::line::Need;
 use super::preemption::{self, Decision, Victim};
@@ -82,9 +82,13 @@ impl Engine {
             Err(ref it) if applications.await_others(id, Some(it.account), cx) => return false,
             _ if applications.undo_for_member(id, cx) => return false,
             Ok((grant, Err(shortfall))) => {
-                let is_hidden =
-                    cx.line.wait_for_nodes(id, need, (grant, &shortfall), cx.quotas, cx.placement);
-                applications.keep_waiting(id, Some((request, is_hidden)), cx);
+                let misleading =
+                    &cx.line.wait_for_nodes(id, need, (grant, &shortfall), cx.quotas, cx.placement);
+                applications.keep_waiting(
+                    id,
+                    Some(Lack { request, shortfall: &shortfall, misleading }),
+                    cx,
+                );
             }
             Err(shortage) => {
                 if let Some(seats) =

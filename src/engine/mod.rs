@@ -123,6 +123,9 @@ impl Engine {
             }
             Event::Lead => self.take_the_lead(),
             Event::Inferred(pod, size) => self.applications.inferred(&pod, size, &mut parts!(self)),
+            Event::Previewed(asked, admitted) => {
+                self.applications.previewed(&asked, admitted, &mut parts!(self))
+            }
             Event::WorkloadRead(app, wanted) => {
                 self.applications.workload_read(&app, wanted, &mut parts!(self))
             }

@@ -7,7 +7,8 @@ use crate::config::Config;
 use crate::model::storage::{StorageKind, StorageObject, StorageWrite};
 use crate::model::{
     AppKey, DisruptionBudget, Labels, Namespace, Node, Occupant, Owner, Pod, PodRef, PriorityClass,
-    Record, ResourceQuota, SuspendedJob, Taint, Text, Time, Uid, Unscheduled, Wanted, Workload,
+    Record, ResourceQuota, Shape, SuspendedJob, Taint, Text, Time, Uid, Unscheduled, Wanted,
+    Workload,
 };
 pub use crate::workloads::Inference;
 
@@ -30,6 +31,8 @@ pub enum Event {
     Lead,
     /// The answer to [`Action::Infer`] for this pod, or why there is none.
     Inferred(Uid, Result<Inference, Text>),
+    /// The answer to [`Action::Preview`]. `None` if the dry run failed.
+    Previewed(Box<Placeholder>, Option<Arc<Shape>>),
     /// The answer to [`Action::ReadWorkload`]. `None` if the workload cannot be read.
     WorkloadRead(AppKey, Option<Wanted>),
     /// The API server has definitely not carried out an action, and trying again at once would not
@@ -105,6 +108,8 @@ pub enum Action {
     Storage(StorageWrite),
     /// Size this pod's gang from its owner or from Spark's settings.
     Infer(PodRef),
+    /// Find out by a dry run what admission makes of the member that this placeholder is for.
+    Preview(Box<Placeholder>),
     /// Find out which pods this application's workload still wants.
     ReadWorkload(AppKey, Box<Workload>),
     /// Record a Kubernetes event. Under load these may be dropped.
@@ -116,8 +121,9 @@ pub struct Binding {
     pub pod: PodRef,
     pub node: Text,
     pub record: Record,
-    /// Ask autoscalers not to evict it: the application would go with it.
-    pub protect: bool,
+    /// Which of [`keys::EVICTION_KEYS`](crate::model::keys::EVICTION_KEYS) to set, so that
+    /// autoscalers do not evict it.
+    pub protect: [bool; 2],
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -130,7 +136,7 @@ pub struct Expiry {
     pub message: Text,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placeholder {
     pub name: Text,
     pub app: AppKey,
@@ -140,7 +146,15 @@ pub struct Placeholder {
     /// The member that it stands for.
     pub member: Arc<Occupant>,
     pub annotations: Labels,
+    /// Labels of the engine's own, by which placeholders attract and repel each other.
+    pub marks: Labels,
+    /// Ask autoscalers not to evict it.
+    pub protect: bool,
     pub owner: PodRef,
+    /// A disruption budget selects it, and could not count a pod whose controller is a pod.
+    pub is_budgeted: bool,
+    /// Its namespace gives each pod its user, as on OpenShift.
+    pub is_given_user: bool,
     pub scheduler_name: Text,
     pub priority_class: Text,
     pub pull_secrets: Vec<Text>,

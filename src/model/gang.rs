@@ -206,6 +206,7 @@ impl TaskGroup {
             fields.optional("topologySpreadConstraints")?,
         );
         shape.host_ports = fields.optional("hostPorts")?;
+        shape.runtime_class = fields.optional("runtimeClassName")?;
         let (labels, annotations) = (fields.optional("labels")?, fields.optional("annotations")?);
         limits::check_group(&shape, &labels, &annotations)
             .map_err(|excess| format!("[{index}]: {excess}"))?;
@@ -230,6 +231,7 @@ impl TaskGroup {
             "affinity": self.shape.affinity(),
             "topologySpreadConstraints": self.shape.spread,
             "hostPorts": self.shape.host_ports,
+            "runtimeClassName": Some(&self.shape.runtime_class).filter(|it| !it.is_empty()),
         });
         drop_empty_fields(&mut group);
         group["name"] = json!(self.name);

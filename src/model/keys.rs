@@ -33,10 +33,21 @@ pub const RECORD: &str = "muster.dev/record";
 pub const SUSPENDED: &str = "muster.dev/suspended";
 /// What such a Job waits for: see [`SuspendedJob`](super::SuspendedJob).
 pub const SUSPENSION: &str = "muster.dev/suspension";
+/// The label of a placeholder that only keeps unbound ones off its node.
+pub const STAKE: &str = "muster.dev/stake";
+/// The label that draws the placeholders of a gang with pod affinity together.
+pub const TIED: &str = "muster.dev/tied";
+pub const SHOWING: [&str; 2] = [STAKE, TIED];
 pub const EXCLUDED: &str = "muster.dev/excluded";
 /// The taint that keeps other schedulers off a node for the moment of a swap.
 pub const SWAP_TAINT: &str = "muster.dev/swap";
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// The annotations by which a pod tells Karpenter and Cluster Autoscaler whether to evict it.
+pub const EVICTION_KEYS: [&str; 2] = [DO_NOT_DISRUPT, SAFE_TO_EVICT];
+/// On an OpenShift namespace, the users that its pods may run as.
+pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";

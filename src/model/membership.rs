@@ -120,6 +120,8 @@ pub struct Membership {
     pub may_preempt: bool,
     /// The pod's own `allow-preemption`, which overrides that of its priority class.
     pub allow_preemption: Option<bool>,
+    /// Which of [`keys::EVICTION_KEYS`] its author has set.
+    pub states_eviction: [bool; 2],
 }
 
 impl Membership {
@@ -162,6 +164,7 @@ impl Membership {
                 .collect(),
             may_preempt: spec.preemption_policy != "Never",
             allow_preemption: annotation(keys::ALLOW_PREEMPTION).and_then(|text| text.parse().ok()),
+            states_eviction: keys::EVICTION_KEYS.map(|key| annotation(key).is_some()),
         }
     }
 

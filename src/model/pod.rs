@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Membership, Shape, Status, Text, Time, Uid, Volumes, limits, wire};
+use super::{Labels, Membership, Shape, Status, Text, Time, Uid, Volumes, keys, limits, wire};
 
 /// The controllers that replace a pod for as long as they exist.
 const SERVICE_KINDS: [&str; 4] =
@@ -135,5 +135,9 @@ impl Pod {
 
     pub fn is_placeholder(&self) -> bool {
         self.membership.as_ref().is_some_and(|membership| membership.placeholder)
+    }
+
+    pub fn is_stake(&self) -> bool {
+        self.is_placeholder() && self.occupant.labels.get(keys::STAKE).is_some()
     }
 }

@@ -15,6 +15,8 @@ pub struct Shape {
     pub pod_affinity: PodAffinity,
     pub pod_anti_affinity: PodAffinity,
     pub spread: Vec<Spread>,
+    /// Admission turns it into overhead and node rules, so it matters only for an absent member.
+    pub runtime_class: Text,
     /// What Muster cannot evaluate: a field with a hard constraint, or too much of something.
     pub unsupported: Option<&'static str>,
 }
@@ -76,6 +78,7 @@ impl Shape {
             spec.topology_spread_constraints.clone(),
         );
         shape.host_ports = ports.filter(|port| port.port > 0).cloned().collect();
+        shape.runtime_class = spec.runtime_class_name.clone();
         shape.node_rules.os = os.cloned().collect();
         shape.node_rules.features = needed_features(spec);
         shape.unsupported = if !spec.resource_claims.is_empty() {
@@ -120,6 +123,13 @@ impl Shape {
             pod_affinity: unless_empty(&self.pod_affinity),
             pod_anti_affinity: unless_empty(&self.pod_anti_affinity),
         }
+    }
+
+    /// About how many bytes its rules take in a pod.
+    pub fn written_size(&self) -> usize {
+        let NodeRules { selector, tolerations, .. } = &self.node_rules;
+        let rules = (selector, tolerations, self.affinity(), &self.spread, &self.host_ports);
+        serde_json::to_vec(&rules).map_or(0, |json| json.len())
     }
 
     /// Whether other pods can rule out a node that has room.

@@ -17,6 +17,9 @@ pub enum Phase {
     Unknown,
 }
 
+/// Stands for `Unschedulable` on a pod that autoscalers must not count.
+const AWAITING_NODES: &str = "AwaitingNodes";
+
 /// The reason in a `PodScheduled=False` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum WaitReason {
@@ -47,6 +50,16 @@ pub struct Unscheduled {
     pub message: Text,
     /// When this reason began. It is stored as `lastTransitionTime`, so timeouts survive a restart.
     pub since: Time,
+    /// It lacks nodes, but autoscalers are shown placeholders in its place, or nothing.
+    #[serde(skip)]
+    pub is_hidden: bool,
+}
+
+impl Unscheduled {
+    /// The reason as the condition has it.
+    pub fn stated_reason(&self) -> &'static str {
+        if self.is_hidden { AWAITING_NODES } else { self.reason.as_str() }
+    }
 }
 
 /// The most telling thing that is wrong with a pod's containers.
@@ -86,8 +99,11 @@ impl From<&PodStatus> for Status {
     fn from(status: &PodStatus) -> Self {
         let disruption = status.condition("DisruptionTarget").filter(|c| c.status == "True");
         let unscheduled = status.condition("PodScheduled").and_then(|condition| {
+            let is_hidden = condition.reason == AWAITING_NODES;
+            let stated = WaitReason::ALL.into_iter().find(|r| r.as_str() == condition.reason);
             Some(Box::new(Unscheduled {
-                reason: WaitReason::ALL.into_iter().find(|r| r.as_str() == condition.reason)?,
+                reason: stated.or(is_hidden.then_some(WaitReason::Unschedulable))?,
+                is_hidden,
                 message: condition.message.clone(),
                 since: condition.last_transition_time?,
             }))

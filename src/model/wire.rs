@@ -93,6 +93,7 @@ pub struct PodSpec {
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
     pub overhead: ResourceList,
+    pub runtime_class_name: Text,
     pub node_selector: Labels,
     pub affinity: Option<Affinity>,
     pub tolerations: Vec<Toleration>,

@@ -199,6 +199,11 @@ impl<P: StoredPod> ApiServer<P> {
                 });
             }
             Action::Fail { .. } | Action::SetUnscheduled(..) => {}
+            // Nothing is added at admission here.
+            Action::Preview(asked) => {
+                let admitted = Some(asked.member.shape.clone());
+                self.events.push(Event::Previewed(asked, admitted));
+            }
             Action::PatchNode(patch) => self.patch_node(patch),
             Action::Storage(_)
             | Action::Infer(_)

@@ -12,7 +12,7 @@ use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::memo::Memo;
+use crate::memo::Memo;
 use crate::model::wire::{self, Metadata};
 use crate::model::{Membership, Owner, SparkRole, Text, Uid, User};
 use crate::narrow::read_narrow;

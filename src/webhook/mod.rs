@@ -12,7 +12,6 @@ mod context;
 mod edit;
 mod inheritance;
 mod lookups;
-mod memo;
 mod metrics;
 mod operators;
 mod pod;

@@ -14,6 +14,7 @@ fn for_an_executor(node: Option<&str>) -> Placeholder {
         "metadata": {"labels": {
             "spark-role": "executor", "spark-exec-id": "1", "spark-app-selector": "other",
             "batch.kubernetes.io/controller-uid": "1", keys::APP_ID: "other", "team": "ads",
+            "executor": "{{APP_ID}}-{{EXECUTOR_ID}}", keys::STAKE: "true",
         }},
         "spec": {
             "containers": [{
@@ -47,6 +48,8 @@ fn for_an_executor(node: Option<&str>) -> Placeholder {
             ..Record::default()
         },
         image: "pause".into(),
+        protect: true,
+        ..Placeholder::default()
     }
 }
 
@@ -72,11 +75,9 @@ fn a_placeholder_reads_back_as_the_slot_that_it_shows() {
 }
 
 #[test]
-fn unbound_ones_avoid_excluded_nodes_and_repel_each_other_as_their_members_do() {
+fn unbound_ones_repel_each_other_as_their_members_do() {
     let read = parse(pod(&for_an_executor(None)));
     let shape = &read.occupant.shape;
-    let rule = &shape.node_rules.affinity.required.as_ref().unwrap().terms[0].match_expressions[0];
-    assert_eq!((rule.key.as_str(), rule.operator), (keys::EXCLUDED, Operator::DoesNotExist));
     let selectors = shape.pod_anti_affinity.required.iter().flat_map(|term| &term.label_selector);
     let repel_it: Vec<_> = selectors.map(|it| it.matches(&read.occupant.labels)).collect();
     assert_eq!(repel_it, [false, true]);

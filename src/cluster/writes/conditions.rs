@@ -39,7 +39,7 @@ impl Patch {
         let condition = json!({
             "type": "PodScheduled",
             "status": "False",
-            "reason": self.condition.reason,
+            "reason": self.condition.stated_reason(),
             "message": self.condition.message,
             "lastTransitionTime": self.condition.since.to_string(),
         });
@@ -137,8 +137,12 @@ mod tests {
     }
 
     fn set(conditions: &mut Conditions, message: &str) {
-        let condition =
-            Unscheduled { reason: WaitReason::Queued, message: message.into(), since: Time(0) };
+        let condition = Unscheduled {
+            reason: WaitReason::Queued,
+            message: message.into(),
+            since: Time(0),
+            is_hidden: false,
+        };
         conditions.set(pod(0).reference(), condition);
     }
 

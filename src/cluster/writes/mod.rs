@@ -36,6 +36,7 @@ use super::barrier::Barrier;
 use super::clock::Clock;
 use super::feeds::Inbox;
 use super::metrics::METRICS;
+use super::previews::Previews;
 use super::tasks::Tasks;
 use super::transport::{Call, Transport};
 use super::{inference, storage};
@@ -70,6 +71,7 @@ pub(super) struct Writer {
     create_outlet: Arc<Outlet>,
     background_outlet: Arc<Outlet>,
     reader: kube::Client,
+    previews: Previews,
     inbox: Inbox,
     tasks: Tasks,
     clock: Clock,
@@ -104,6 +106,7 @@ impl Writer {
             // These take no room, so a hand-over need not wait for them.
             background_outlet: outlet(TaskTracker::new())?,
             reader: cluster.clone().try_into()?,
+            previews: Previews::default(),
             inbox,
             tasks,
             clock,
@@ -215,6 +218,7 @@ impl Writer {
                 self.new_condition.notify_one();
             }
             Action::Notify(notice) => self.report(Report::notice(notice, self.clock.now())),
+            Action::Preview(asked) => self.tasks.spawn(self.clone().preview(asked)),
             Action::Infer(pod) => self.tasks.spawn(self.clone().infer(pod)),
             Action::ReadWorkload(app, it) => self.tasks.spawn(self.clone().read_workload(app, it)),
         }
@@ -264,6 +268,7 @@ impl Writer {
             | Action::Expire(_)
             | Action::SetUnscheduled(..)
             | Action::Notify(_)
+            | Action::Preview(_)
             | Action::ReadWorkload(..)
             | Action::Infer(_) => unreachable!("`submit` sends these another way"),
         }
@@ -335,6 +340,11 @@ impl Writer {
         if let Ok(Ok(wanted)) = tokio::time::timeout(WORKLOAD_READ_WITHIN, wanted).await {
             self.tell(Event::WorkloadRead(app, wanted)).await;
         }
+    }
+
+    async fn preview(self: Arc<Self>, asked: Box<Placeholder>) {
+        let admitted = self.previews.of(&self.create_outlet.transport, &asked).await;
+        self.tell(Event::Previewed(asked, admitted)).await;
     }
 
     async fn infer(self: Arc<Self>, pod: PodRef) {

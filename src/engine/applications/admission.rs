@@ -5,7 +5,7 @@ use super::pods::PodState;
 use super::slots::Successor;
 use super::timeouts::GangTimer;
 use super::waiters::{Entering, Want};
-use super::{Applications, Context, Timer, Wait};
+use super::{Applications, Context, Lack, Timer, Wait};
 use crate::engine::ids::{AppId, EntryId, PodId};
 use crate::engine::line::Cause;
 use crate::engine::nodes::SeatId;
@@ -16,6 +16,9 @@ impl Applications {
     pub fn admit(&mut self, id: EntryId, request: &Request, seats: Vec<SeatId>, cx: &mut Context) {
         let waiter = &self.waiters[id];
         let (app, want, was_reported) = (waiter.app, waiter.want, waiter.reported.is_some());
+        if self.showing(id).is_some_and(|it| it.has_misleading_room) {
+            request.pods().for_each(|pod| self.pods[pod].is_pinned = true);
+        }
         self.start(app, cx);
         cx.line.start(id, cx.quotas, cx.placement);
         let slot = self.forget_entry(id, cx);
@@ -80,15 +83,10 @@ impl Applications {
             && self.undo_if_reserving(waiter.app, cx)
     }
 
-    /// Says why an entry waits. `unseen` has the members that autoscalers could not see otherwise.
-    pub fn keep_waiting(
-        &mut self,
-        id: EntryId,
-        unseen: Option<(&Request, bool)>,
-        cx: &mut Context,
-    ) {
+    /// Says why an entry waits. It has a `lack` if that is for nodes.
+    pub fn keep_waiting(&mut self, id: EntryId, lack: Option<Lack>, cx: &mut Context) {
         let (app, want) = (self.waiters[id].app, self.waiters[id].want);
-        if want == Want::Gang && unseen.is_some() {
+        if want == Want::Gang && lack.is_some() {
             self.start_gang_timeout(app, cx);
         } else if matches!(cx.line.cause(id), Some(Cause::ResourceQuota(_))) {
             self.review_namespace_soon(app, cx);
@@ -97,11 +95,10 @@ impl Applications {
             self.start_short_timeout(app, cx);
         }
         self.close_if_stalled(app, cx);
-        self.report(id, cx);
-        let members = unseen.iter().flat_map(|(request, are_all_unseen)| {
-            request.members.iter().filter(|member| *are_all_unseen || member.pod.is_none())
-        });
-        self.show_unbound(id, members, cx);
+        match lack {
+            Some(lack) => self.show_lack(id, lack, cx),
+            None => self.show_nothing(id, cx),
+        }
     }
 
     /// Puts the gang in line. `founder` is the pod that asked for it, which is always a member.
@@ -117,6 +114,7 @@ impl Applications {
         gang.groups[group].min = gang.groups[group].min.max(1);
         let entry = self.enter(app, Want::Gang, entering, cx);
         self.apps.gang_mut(app).go(GangState::Waiting(entry));
+        self.preview_absent_members(app, (founder, group), cx);
     }
 
     pub(super) fn wait_with_gang(
@@ -151,7 +149,7 @@ impl Applications {
     }
 
     pub(super) fn open_if_reserved(&mut self, app: AppId, cx: &mut Context) {
-        let gang = self.apps[app].gang.as_ref();
+        let gang = self.apps[app].gang.as_ref().filter(|gang| !gang.awaits_preview());
         if gang.is_some_and(|it| it.state() == GangState::Reserving && it.awaited_slots.is_empty())
         {
             self.open_gang(app, cx);

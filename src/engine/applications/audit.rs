@@ -32,6 +32,7 @@ impl Applications {
     pub fn is_at_rest(&self) -> bool {
         self.apps.iter().count() + self.slots.iter().count() == 0
             && self.namespace_turns.is_empty()
+            && self.shown.is_empty()
             && self.next_deadline().is_none()
     }
 

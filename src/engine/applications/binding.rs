@@ -46,11 +46,17 @@ impl Applications {
         self.pods[id].go(PodState::Binding);
         let entry = &self.pods[id];
         let (Some(seat), Some(app)) = (entry.seat, entry.app) else { return };
+        // Spark gets over the loss of an executor, and a service over that of any pod.
+        let own = entry.membership();
+        let is_needed = own.role.is_none()
+            && !own.is_service
+            && self.apps[app].group(entry.group).is_some_and(|group| group.min > 0);
+        let is_protected = entry.is_coordinator() || is_needed || entry.is_pinned;
         let binding = Binding {
             pod: entry.pod.reference(),
             node: cx.placement.nodes()[cx.placement.node_of(seat)].name.clone(),
             record: self.record(app, entry.group, cx),
-            protect: entry.is_coordinator(),
+            protect: own.states_eviction.map(|is_stated| is_protected && !is_stated),
         };
         cx.effects.act(Action::Bind(binding));
     }

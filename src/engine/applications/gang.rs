@@ -58,6 +58,17 @@ pub struct Gang {
     pub lacks_nodes_since: Option<Time>,
 }
 
+/// How far it is known what admission makes of a group's absent members.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Preview {
+    #[default]
+    Settled,
+    Awaited,
+    Failed {
+        at: Time,
+    },
+}
+
 #[derive(Debug, Default)]
 pub struct Group {
     pub name: Text,
@@ -66,6 +77,7 @@ pub struct Group {
     pub template: Arc<Occupant>,
     /// The template is from a real member, and no longer an estimate.
     pub(super) is_corrected: bool,
+    pub(super) preview: Preview,
     pub(super) annotations: Labels,
     /// Its pods that wait for the gang, oldest first.
     pub waiting: BTreeSet<(Time, PodId)>,
@@ -116,6 +128,15 @@ impl Gang {
 
     pub fn is_admitted(&self) -> bool {
         matches!(self.state, GangState::Reserving | GangState::Running)
+    }
+
+    pub(super) fn awaits_preview(&self) -> bool {
+        self.groups.iter().any(|group| group.preview == Preview::Awaited)
+    }
+
+    /// Whether it is too early to say which placeholders it needs.
+    pub(super) fn is_forming(&self) -> bool {
+        self.is_gathering || self.awaits_preview()
     }
 
     pub fn timeout(&self, settings: &GangSettings) -> Duration {

@@ -18,6 +18,7 @@ mod needs;
 mod node_changes;
 mod placeholders;
 mod pods;
+mod previews;
 mod protections;
 mod queueing;
 mod recovery;
@@ -26,8 +27,10 @@ mod report;
 mod resource_quota;
 mod run_times;
 mod seats;
+mod showing;
 mod slot_changes;
 mod slots;
+mod stakes;
 mod swap;
 mod swap_taint;
 #[cfg(test)]
@@ -49,6 +52,7 @@ pub use eviction::VICTIMS_GO_WITHIN;
 pub use gang::{Gang, GangState, Group};
 pub use pods::{Ending, PodEntry, PodState};
 pub use protections::{Party, Protections};
+pub use showing::Lack;
 pub use slots::{Slot, SlotState};
 pub use wait::{NodeWait, QuotaWait, Wait};
 pub use waiters::{Waiter, Want};
@@ -63,10 +67,11 @@ use super::protocol::{Action, Notice, Refusal, Subject};
 use super::quota::Quotas;
 use super::timers::Timers;
 use crate::config::GangSettings;
-use crate::model::{AppKey, Time};
+use crate::model::{AppKey, Text, Time};
 use apps::Apps;
 use pods::Pods;
 use resource_quota::NamespaceTurns;
+use showing::Shown;
 use slots::Slots;
 use swap_taint::SwapTaints;
 use timeouts::GangTimer;
@@ -139,6 +144,8 @@ pub struct Applications {
     waiters: SideTable<EntryId, Waiter>,
     /// The slots that stand for executors under another scheduler.
     elsewhere: HashMap<PodId, SlotId>,
+    /// What autoscalers are shown, by namespace.
+    shown: HashMap<Text, Shown>,
     swap_taints: SwapTaints,
     namespace_turns: NamespaceTurns,
     protections: Protections,
@@ -178,6 +185,7 @@ impl Applications {
             slots: Slots::new(seed),
             waiters: SideTable::default(),
             elsewhere: HashMap::default(),
+            shown: HashMap::default(),
             swap_taints: SwapTaints::default(),
             namespace_turns: NamespaceTurns::default(),
             protections: Protections::default(),
@@ -236,6 +244,7 @@ impl Applications {
         match action {
             Action::Bind(binding) => self.bind_refused(&binding.pod.uid, refusal, cx),
             Action::CreatePlaceholder(it) => self.placeholder_refused(it, refusal, cx),
+            Action::Preview(asked) => self.previewed(asked, None, cx),
             Action::DeletePlaceholder(pod) => self.placeholder_delete_refused(pod, cx),
             Action::Preempt { pod, .. } => self.preemption_refused(&pod.uid, cx),
             Action::Fail { pod, .. } => self.failure_refused(&pod.uid, cx),

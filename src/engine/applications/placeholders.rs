@@ -2,18 +2,19 @@
 //!
 //! A placeholder counts as created, and as gone, only once the watch has shown it so.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::binding::back_off_pause;
 use super::gang::template_of;
-use super::pods::PodState;
+use super::pods::{PodEntry, PodState};
 use super::slots::{Placeholder, Slot, SlotState, Successor};
 use super::waiters::{Entering, Want};
-use super::{Applications, Context, Timer, Wait};
-use crate::engine::ids::{PodId, SlotId};
+use super::{App, Applications, Context, Timer, Wait};
+use crate::engine::ids::{AppId, PodId, SlotId};
 use crate::engine::nodes::Sitter;
 use crate::engine::protocol::{self, Action, Refusal};
-use crate::model::{PodRef, Resources};
+use crate::model::{Occupant, PodRef, Resources, keys};
 
 /// How long the watch gets to show a write before it is made again.
 const REPEAT_AFTER: Duration = Duration::from_mins(1);
@@ -29,7 +30,7 @@ impl Applications {
         let slot = &self.slots[id];
         let (app, gang) = (&self.apps[slot.app], self.apps[slot.app].gang.as_deref());
         let is_wanted = match slot.state() {
-            SlotState::Unbound => true,
+            SlotState::Unbound | SlotState::Stake { .. } => true,
             SlotState::Unused | SlotState::Offered(_) => {
                 slot.seat.is_some() && gang.is_some_and(|gang| !gang.without_placeholders)
             }
@@ -39,7 +40,7 @@ impl Applications {
         };
         let may_create = !matches!(slot.state(), SlotState::Offered(_))
             && slot.after.is_none()
-            && !gang.is_some_and(|gang| gang.is_gathering);
+            && !gang.is_some_and(|gang| gang.is_forming());
         match (&slot.placeholder, is_wanted) {
             (None, true) if may_create => {
                 let name = self.slots.new_name(&app.key.id);
@@ -77,6 +78,9 @@ impl Applications {
         if let Some(gang) = &mut self.apps[app].gang {
             gang.awaited_slots.remove(&id);
         }
+        if matches!(self.slots[id].state(), SlotState::Unbound | SlotState::Stake { .. }) {
+            self.probe_accepted(app, cx);
+        }
         self.placeholder_changed(id, pod, cx);
         self.open_if_reserved(app, cx);
         self.end_if_idle(app, cx);
@@ -107,6 +111,7 @@ impl Applications {
                 );
             }
             SlotState::Unbound => self.mark_unschedulable(id, cx),
+            SlotState::Stake { .. } if has_ended || terminating => self.stake_lost(id, cx),
             SlotState::Leaving(_) if terminating && is_being_deleted => {
                 self.timers.bring_forward(Timer::Slot(id), cx.now() + STUCK_AFTER);
             }
@@ -118,6 +123,9 @@ impl Applications {
     pub(super) fn placeholder_gone(&mut self, id: SlotId, cx: &mut Context) {
         self.slots.detach(id);
         let app = self.slots[id].app;
+        if matches!(self.slots[id].state(), SlotState::Stake { .. }) {
+            return self.stake_lost(id, cx);
+        }
         if !self.slots[id].is_leaving() {
             let pause = self.note_loss(id);
             return self.timers.set(Timer::Slot(id), cx.now() + pause);
@@ -139,14 +147,14 @@ impl Applications {
             return;
         };
         let (state, app) = (self.slots[id].state(), self.slots[id].app);
+        let shows = matches!(state, SlotState::Unbound | SlotState::Stake { .. });
+        let entry = shows.then(|| self.entry_shown_by(id)).flatten();
         self.placeholder_gone(id, cx);
-        match state {
-            SlotState::Unbound => self.timers.set(Timer::Slot(id), cx.now() + REPEAT_AFTER),
-            SlotState::Unused | SlotState::Offered(_) => {
-                let cause = format!("a placeholder was refused: {}", refusal.message);
-                self.do_without_placeholders(app, &cause, cx);
-            }
-            SlotState::Kept | SlotState::Elsewhere | SlotState::Leaving(_) => {}
+        if let Some(entry) = entry {
+            self.showing_refused(entry, &refusal.message, cx);
+        } else if matches!(state, SlotState::Unused | SlotState::Offered(_)) {
+            let cause = format!("a placeholder was refused: {}", refusal.message);
+            self.do_without_placeholders(app, &cause, cx);
         }
     }
 
@@ -190,7 +198,8 @@ impl Applications {
 
     /// Makes a running gang's placeholder a slot again after a restart, if it is fit to be one.
     pub(super) fn adopt_placeholder(&mut self, pod: PodId, cx: &mut Context) -> bool {
-        let is_usable = !self.pods[pod].pod.occupant.terminating && self.pods[pod].seat.is_some();
+        let PodEntry { pod: stored, seat, .. } = &self.pods[pod];
+        let is_usable = !stored.occupant.terminating && seat.is_some() && !stored.is_stake();
         let Some(app) = self.running_gang_of(pod).filter(|_| is_usable) else { return false };
         let entry = &mut self.pods[pod];
         let group = self.apps.gang_mut(app).group_for(&entry.pod);
@@ -207,7 +216,7 @@ impl Applications {
         let app = self.app_for(pod, cx);
         let (member, seat) = (self.pods[pod].pod.occupant.clone(), self.pods[pod].seat.take());
         let id = self.insert_slot((app, 0), &member, seat, SlotState::Leaving(None), cx);
-        if seat.is_some() {
+        if seat.is_some() && !self.slots[id].is_stake() {
             self.set_charge(id, member.shape.requests.clone(), cx);
             self.apps[app]
                 .gang_entry()
@@ -241,25 +250,52 @@ impl Applications {
     fn create_placeholder(&mut self, id: SlotId, cx: &mut Context) {
         self.timers.set(Timer::Slot(id), cx.now() + REPEAT_AFTER);
         let slot = &self.slots[id];
-        let app = &self.apps[slot.app];
-        let owner = app.coordinator.or(app.founder).map(|pod| &self.pods[pod]);
-        let (Some(placeholder), Some(owner)) = (&slot.placeholder, owner) else { return };
-        let (membership, group) = (owner.membership(), app.group(Some(slot.group)));
+        let App { coordinator, founder, .. } = &self.apps[slot.app];
+        let Some((placeholder, owner)) = slot.placeholder.as_ref().zip(coordinator.or(*founder))
+        else {
+            return;
+        };
+        let (group, shows, protect) = match slot.state() {
+            SlotState::Stake { keeps_node } => (None, true, keeps_node),
+            state => (Some(slot.group), state == SlotState::Unbound, true),
+        };
         let node = self.node_of_slot(id, cx.placement);
         let placeholder = protocol::Placeholder {
             name: placeholder.name.clone(),
+            node: node.map(|node| cx.placement.nodes()[node].name.clone()),
+            marks: slot.member.labels.filtered(|key| shows && keys::SHOWING.contains(&key)),
+            protect,
+            ..self.placeholder_for((slot.app, group), &slot.member, owner, cx)
+        };
+        cx.effects.act(Action::CreatePlaceholder(placeholder.into()));
+    }
+
+    /// One with no name and no node.
+    pub(super) fn placeholder_for(
+        &self,
+        (id, index): (AppId, Option<usize>),
+        member: &Arc<Occupant>,
+        owner: PodId,
+        cx: &Context,
+    ) -> protocol::Placeholder {
+        let (app, owner) = (&self.apps[id], &self.pods[owner]);
+        let (membership, group) = (owner.membership(), app.group(index));
+        let namespace = cx.quotas.namespaces().get(&app.key.namespace);
+        protocol::Placeholder {
             app: app.key.clone(),
             task_group: group.map(|group| group.name.clone()).unwrap_or_default(),
-            node: node.map(|node| cx.placement.nodes()[node].name.clone()),
-            member: slot.member.clone(),
+            member: member.clone(),
             annotations: group.map(|group| group.annotations.clone()).unwrap_or_default(),
             owner: owner.pod.reference(),
+            is_budgeted: self.protections.has_budget_for(member),
+            is_given_user: namespace
+                .is_some_and(|it| it.annotations.get(keys::UID_RANGE).is_some()),
             scheduler_name: membership.scheduler_name.clone(),
             priority_class: membership.priority_class.clone(),
             pull_secrets: membership.pull_secrets.clone(),
-            record: self.record(slot.app, Some(slot.group), cx),
+            record: self.record(id, index, cx),
             image: cx.quotas.config().settings.placeholders.image.as_str().into(),
-        };
-        cx.effects.act(Action::CreatePlaceholder(placeholder.into()));
+            ..protocol::Placeholder::default()
+        }
     }
 }

@@ -80,6 +80,8 @@ pub struct PodEntry {
     pub is_leaving: bool,
     /// Work has been ended for it, and it has not run yet.
     pub has_preempted: bool,
+    /// An autoscaler would evict it for room that Muster refuses, again and again.
+    pub(super) is_pinned: bool,
 }
 
 impl PodEntry {
@@ -194,6 +196,7 @@ impl Pods {
             ending: None,
             is_leaving: false,
             has_preempted: false,
+            is_pinned: false,
         };
         (self.table.insert(entry), None)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{DisruptionBudget, Membership, Pod, Text, Time};
+use crate::model::{DisruptionBudget, Membership, Occupant, Pod, Text, Time};
 
 /// For this long a victim takes nothing from its preemptor, or the two could take turns at it.
 const TRUCE: Duration = Duration::from_mins(30);
@@ -61,7 +61,13 @@ impl Protections {
 
     pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a DisruptionBudget> {
         let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
-        budgets.filter(|budget| covers(budget, pod))
+        budgets.filter(|budget| covers(budget, &pod.occupant))
+    }
+
+    pub(super) fn has_budget_for(&self, member: &Occupant) -> bool {
+        let mut budgets =
+            self.budgets.get(&member.namespace).into_iter().flat_map(BTreeMap::values);
+        budgets.any(|budget| covers(budget, member))
     }
 
     /// Those whom this one may not preempt.
@@ -87,12 +93,12 @@ impl Protections {
     pub(super) fn spend(&mut self, pod: &Pod) {
         let budgets =
             self.budgets.get_mut(pod.namespace()).into_iter().flat_map(BTreeMap::values_mut);
-        for budget in budgets.filter(|budget| covers(budget, pod)) {
+        for budget in budgets.filter(|budget| covers(budget, &pod.occupant)) {
             budget.disruptions_allowed = budget.disruptions_allowed.saturating_sub(1);
         }
     }
 }
 
-fn covers(budget: &DisruptionBudget, pod: &Pod) -> bool {
-    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.occupant.labels))
+fn covers(budget: &DisruptionBudget, pod: &Occupant) -> bool {
+    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
 }

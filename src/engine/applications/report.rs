@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::pods::PodState;
+use super::showing::Form;
 use super::waiters::Want;
 use super::{Applications, Context, NodeWait, QuotaWait, Scene, Timer, Wait};
 use crate::engine::ids::{EntryId, PodId};
@@ -94,9 +95,11 @@ impl Applications {
         let pods: Vec<_> = self.members(id).iter().filter_map(|member| member.pod).collect();
         let shown = pods.first().and_then(|pod| self.pods[*pod].pod.status.unscheduled.as_deref());
         let previous = self.reported(id).or(shown);
-        let condition = condition_for(&wait, previous, now);
+        let mut condition = condition_for(&wait, previous, now);
+        condition.is_hidden = matches!(wait, Wait::Nodes(_))
+            && self.showing(id).is_some_and(|it| it.form != Form::Plain);
         let has_changed = self.reported(id).is_some_and(|reported| *reported != condition);
-        if previous.map(|previous| previous.reason) != Some(condition.reason) {
+        if previous.map(Unscheduled::stated_reason) != Some(condition.stated_reason()) {
             to_tell = usize::MAX;
         }
         if self.reported(id).is_none() && self.waiters[id].want == Want::Gang {
@@ -116,8 +119,13 @@ impl Applications {
 
     /// An entry's members have changed, so it is attempted and reported on afresh.
     pub(super) fn members_changed(&mut self, id: EntryId, cx: &mut Context) {
-        self.waiters[id].reported.iter_mut().for_each(|reported| reported.of = None);
+        self.report_afresh(id);
+        self.waiters[id].showing.iter_mut().for_each(|it| it.next_update = cx.now());
         cx.line.members_changed(id);
+    }
+
+    pub(super) fn report_afresh(&mut self, id: EntryId) {
+        self.waiters[id].reported.iter_mut().for_each(|reported| reported.of = None);
     }
 
     /// The pod is told again after a while.
@@ -127,7 +135,7 @@ impl Applications {
         if let PodState::Placeholder(slot) = self.pods[pod].state() {
             self.timers.set_unless_pending(Timer::Slot(slot), cx.now() + REFRESH);
         } else if let Some(entry) = self.entry_for(pod) {
-            self.waiters[entry].reported.iter_mut().for_each(|reported| reported.of = None);
+            self.report_afresh(entry);
             cx.line.retry_by(entry, cx.now() + REFRESH);
         }
     }
@@ -157,7 +165,7 @@ impl Applications {
     fn awaits_own_placeholders(&self, id: EntryId) -> bool {
         let mut slots = self.apps[self.waiters[id].app].slots.iter().map(|slot| &self.slots[*slot]);
         self.waiters[id].want == Want::Gang
-            && slots.any(|slot| slot.is_leaving() && slot.seat.is_some())
+            && slots.any(|slot| slot.is_leaving() && slot.seat.is_some() && !slot.is_stake())
     }
 
     fn key_of(&self, entry: EntryId) -> AppKey {
@@ -204,5 +212,6 @@ fn condition_for(wait: &Wait, previous: Option<&Unscheduled>, now: Time) -> Unsc
         reason,
         message: wait.to_string().into(),
         since: Time(since.0 - since.0.rem_euclid(1000)),
+        is_hidden: false,
     }
 }

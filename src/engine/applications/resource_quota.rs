@@ -218,6 +218,7 @@ impl Applications {
     /// the oldest Job that is held back.
     pub(super) fn review_namespace(&mut self, namespace: &Text, cx: &mut Context) {
         let now = cx.now();
+        self.shrink_unbound_to_share(namespace, cx);
         let outlook = self.outlook(namespace, cx.scene()).unwrap_or_default();
         if !outlook.shortage(&outlook.to_come).is_zero() {
             let cause = "the namespace's ResourceQuota has no room for both them and the pods";

@@ -10,12 +10,16 @@ use crate::engine::ids::{AppId, EntryId, PodId, SlotId, Table};
 use crate::engine::machine::State;
 use crate::engine::nodes::SeatId;
 use crate::engine::quota::Charge;
-use crate::model::{Occupant, Resources, Text};
+use crate::model::{Occupant, Resources, Text, keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotState {
     /// It has no node and no quota. Its placeholder shows autoscalers a member that lacks a node.
     Unbound,
+    /// It has no quota and no size. Its placeholder keeps the unbound ones off its node.
+    Stake {
+        keeps_node: bool,
+    },
     Unused,
     /// An entry may use its room and quota.
     Offered(EntryId),
@@ -109,6 +113,11 @@ impl Slot {
 
     pub fn is_leaving(&self) -> bool {
         matches!(self.state, SlotState::Leaving(_))
+    }
+
+    /// Also while it is leaving.
+    pub fn is_stake(&self) -> bool {
+        self.member.labels.get(keys::STAKE).is_some()
     }
 
     /// Whether it keeps a lost member's quota, and no room.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::pods::PodState;
 use super::report::Reported;
+use super::showing::Showing;
 use super::slots::SlotState;
 use super::{Applications, Context, Timer, Wait};
 use crate::engine::ids::{AppId, EntryId, PodId, SlotId};
@@ -33,8 +34,8 @@ pub struct Waiter {
     /// Why it is paused, rejected or waiting for victims.
     pub(super) why: Option<Box<Wait>>,
     pub(super) reported: Option<Box<Reported>>,
-    /// The unbound placeholders that show it to autoscalers.
-    pub(super) unbound: Vec<SlotId>,
+    /// What autoscalers are shown of it, if that has ever been more than one pod of its own.
+    pub(super) showing: Option<Box<Showing>>,
     /// When an autoscaler last said that it was adding a node for it.
     pub(super) scale_up: Option<Time>,
 }
@@ -79,8 +80,8 @@ impl Applications {
             is_replacement: matches!(entering, Entering::Replacement(_)),
         };
         let id = cx.line.join(arrival, cx.quotas);
-        let (slot, why, reported, unbound, scale_up) = Default::default();
-        self.waiters.insert(id, Waiter { app, want, slot, why, reported, unbound, scale_up });
+        let (slot, why, reported, showing, scale_up) = Default::default();
+        self.waiters.insert(id, Waiter { app, want, slot, why, reported, showing, scale_up });
         self.apps[app].entries.insert(id);
         if let Entering::Replacement(Some(slot)) = entering {
             self.offer(slot, id, cx);
@@ -127,8 +128,8 @@ impl Applications {
 
     /// For an entry that has left the line.
     pub(super) fn forget_entry(&mut self, id: EntryId, cx: &mut Context) -> Option<SlotId> {
-        let Waiter { app, want, slot, unbound, .. } = self.waiters.remove(id);
-        unbound.into_iter().for_each(|slot| self.retire(slot, None, cx));
+        self.hide(id, cx);
+        let Waiter { app, want, slot, .. } = self.waiters.remove(id);
         self.apps[app].entries.remove(&id);
         self.apps[app].last_waited = cx.now();
         self.timers.cancel(Timer::NextPod(id));
@@ -179,8 +180,7 @@ impl Applications {
             PodState::InLine(entry) => Some(entry),
             PodState::WithGang => self.apps[entry.app?].gang_entry(),
             PodState::Placeholder(slot) if self.slots[slot].state() == SlotState::Unbound => {
-                let mut entries = self.apps[self.slots[slot].app].entries.iter().copied();
-                entries.find(|entry| self.waiters[*entry].unbound.contains(&slot))
+                self.entry_shown_by(slot)
             }
             _ => None,
         }

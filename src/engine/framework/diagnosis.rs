@@ -22,9 +22,9 @@ pub struct Diagnosis {
     pub blocked: Option<Text>,
     /// What one of the roomiest nodes lacks.
     pub short_by: Option<Resources>,
-    /// There is room, on nodes that autoscalers do not know to be refused.
+    /// The nodes with room that autoscalers do not know to be refused.
     #[serde(skip)]
-    pub misleads_autoscalers: bool,
+    pub misleading: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -52,8 +52,12 @@ impl Framework {
                 let mut removed = std::mem::replace(&mut before, allowed.clone());
                 removed.remove_all(&allowed);
                 *count = removed.len();
-                diagnosis.misleads_autoscalers |= plugin.is_hidden_from_autoscalers()
-                    && self.nodes.with_room(requests, &removed).next().is_some();
+                if plugin.is_hidden_from_autoscalers() {
+                    let roomy = self.nodes.with_room(requests, &removed);
+                    diagnosis
+                        .misleading
+                        .extend(roomy.filter(|it| plugin.is_worth_a_node(pod, *it)));
+                }
             }
         }
 
@@ -64,7 +68,10 @@ impl Framework {
             lacking_room -= 1;
             if let Some(index) = refuser {
                 counts[index] += 1;
-                diagnosis.misleads_autoscalers |= self.plugins[index].is_hidden_from_autoscalers();
+                let plugin = &self.plugins[index];
+                let misleads =
+                    plugin.is_hidden_from_autoscalers() && plugin.is_worth_a_node(pod, node);
+                diagnosis.misleading.extend(misleads.then_some(node));
             }
         }
         if let Some(index) = self.plugins.iter().position(|plugin| plugin.basis() == Basis::Room) {

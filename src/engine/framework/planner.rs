@@ -6,6 +6,7 @@
 
 mod bounds;
 mod kinds;
+mod mixes;
 mod ranking;
 mod retry;
 mod search;
@@ -28,6 +29,8 @@ pub struct Shortfall {
     pub placed: Vec<(usize, NodeId)>,
     /// A member that found none once those were in place.
     pub stuck: usize,
+    /// The free room adds up to enough, so an autoscaler may think that the members fit.
+    pub is_close: bool,
 }
 
 type Plan = Result<Vec<SeatId>, Shortfall>;
@@ -63,7 +66,11 @@ impl Framework {
     /// Members that are alike are next to each other.
     pub fn plan(&mut self, members: &[Candidate]) -> Result<Vec<SeatId>, Shortfall> {
         if let [only] = members {
-            let node = self.find(only).ok_or(Shortfall { placed: Vec::new(), stuck: 0 })?;
+            let node = self.find(only).ok_or(Shortfall {
+                placed: Vec::new(),
+                stuck: 0,
+                is_close: false,
+            })?;
             return Ok(vec![self.seat(node, only.occupant, Sitter::Tentative)]);
         }
         let order = self.hardest_first(members);
@@ -117,7 +124,11 @@ impl Framework {
             if seated.len() == before || setbacks > SETBACKS_PER_MEMBER * members.len() {
                 let placed =
                     seated.into_iter().map(|(index, seat)| (index, self.vacate(seat).node));
-                return Err(Shortfall { placed: placed.collect(), stuck: cause.members[0] });
+                return Err(Shortfall {
+                    placed: placed.collect(),
+                    stuck: cause.members[0],
+                    is_close: false,
+                });
             }
             is_first_round = false;
         }

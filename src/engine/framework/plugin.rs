@@ -169,6 +169,11 @@ pub trait Plugin: Any + Send {
         false
     }
 
+    /// Whether an autoscaler should add a node in place of one that this plugin refuses unseen.
+    fn is_worth_a_node(&self, _pod: &Candidate, _refused: NodeId) -> bool {
+        true
+    }
+
     /// Pre-filter and filter in one: removes nodes from `allowed`, by whole sets where it can.
     /// An error means that no node will do for now, and says why.
     fn filter(

@@ -18,7 +18,7 @@ impl Health {
             self.apply_ruling(ruling, cx);
         }
         let Some(membership) = &pod.membership else { return };
-        if pod.node.is_none() || old.is_some_and(|old| old.status.has_ended()) {
+        if pod.node.is_none() || pod.is_stake() || old.is_some_and(|old| old.status.has_ended()) {
             return;
         }
         let report = if new.is_some() {

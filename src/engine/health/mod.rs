@@ -127,6 +127,11 @@ impl Plugin for Health {
         true
     }
 
+    /// An application that fails everywhere would otherwise buy one node after another.
+    fn is_worth_a_node(&self, pod: &Candidate, refused: NodeId) -> bool {
+        self.roster.excluded.contains(&pod.app.namespace, refused)
+    }
+
     fn departures_matter(&self, _: &Candidate) -> bool {
         false
     }

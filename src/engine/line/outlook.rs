@@ -119,6 +119,14 @@ impl Outlook {
 }
 
 impl Line {
+    /// The entry has given its nodes back, so those that come from now on are progress again.
+    pub fn ask_again(&mut self, id: EntryId) {
+        if let Some(outlook) = &mut self.entries[id].outlook {
+            let placeable = outlook.fit.map(|(fit, ..)| fit.placeable);
+            (outlook.most_placeable, outlook.promised_until) = (placeable.or(Some(0)), None);
+        }
+    }
+
     pub(super) fn update_outlook(
         &mut self,
         id: EntryId,

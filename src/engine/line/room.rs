@@ -9,7 +9,7 @@ use super::turns::LONGEST_UNREVIEWED;
 use super::{Line, Timer};
 use crate::engine::framework::{Diagnosis, Shortfall};
 use crate::engine::ids::EntryId;
-use crate::engine::nodes::SeatId;
+use crate::engine::nodes::{NodeId, SeatId};
 use crate::engine::placement::{Assuming, Member, Obstacle, Placement, Pool, Request};
 use crate::engine::quota::Quotas;
 
@@ -44,7 +44,7 @@ impl Line {
         }
     }
 
-    /// True if autoscalers would not buy a node for its pods, since they see room that is refused.
+    /// Returns the nodes whose room autoscalers would wrongly count on.
     pub fn wait_for_nodes(
         &mut self,
         id: EntryId,
@@ -52,7 +52,7 @@ impl Line {
         (grant, shortfall): (Grant, &Shortfall),
         quotas: &mut Quotas,
         placement: &mut Placement,
-    ) -> bool {
+    ) -> Vec<NodeId> {
         self.end_preemption(id, quotas, placement);
         let request = &need.request;
         let is_room_refused = placement.refuses_room(request, shortfall);
@@ -90,7 +90,7 @@ impl Line {
             _ => self.drop_hold(id, placement),
         }
         self.look_behind(id, held_by.is_empty(), quotas, placement);
-        is_room_refused && placement.misleads_autoscalers(request, shortfall)
+        if is_room_refused { placement.misleading_nodes(request, shortfall) } else { Vec::new() }
     }
 
     /// Works out afresh why an entry finds no nodes, and changes nothing. `None` if it does.

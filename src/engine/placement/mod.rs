@@ -226,10 +226,10 @@ impl Placement {
         })
     }
 
-    /// Whether the room that a failed plan left is refused for a cause that autoscalers cannot see.
-    pub fn misleads_autoscalers(&mut self, request: &Request, shortfall: &Shortfall) -> bool {
+    /// The nodes where a failed plan left room that is refused for a cause that autoscalers cannot see.
+    pub fn misleading_nodes(&mut self, request: &Request, shortfall: &Shortfall) -> Vec<NodeId> {
         let stuck = request.candidate(&request.members[shortfall.stuck], self.now);
-        shortfall.placed.is_empty() && self.framework.diagnose(&stuck).misleads_autoscalers
+        self.framework.diagnose(&stuck).misleading
     }
 
     pub fn trial(&mut self) -> Trial<'_> {

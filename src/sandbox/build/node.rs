@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::pretend::script;
 
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub use crate::model::keys::HOSTNAME;
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[derive(Clone, Debug)]

@@ -22,7 +22,7 @@ use muster::engine::framework::Plugin;
 use muster::engine::plugins::built_in;
 use muster::engine::views::Target;
 use muster::engine::{Action, Engine, Event, Notice, Object};
-use muster::model::{Labels, Namespace, Resources, Text, Time, Uid, Wanted};
+use muster::model::{Labels, Namespace, Resources, Shape, Text, Time, Uid, Wanted};
 pub use muster::model::{Phase, WaitReason, keys};
 pub use muster::sandbox::build::*;
 use muster::simulate::server::ApiServer;
@@ -79,6 +79,8 @@ pub struct World {
     pub actions: Option<Vec<(Time, Action)>>,
     /// Actions for which this gives a status are refused with it.
     pub refuses: fn(&Action) -> Option<u16>,
+    /// What a dry run adds to an absent member.
+    pub admission: fn(&mut Shape),
     pub notices: Vec<Notice>,
     pub preempted: Vec<Text>,
     pub placeholders_made: usize,
@@ -134,6 +136,7 @@ impl World {
             plugins: built_in,
             actions: None,
             refuses: |_| None,
+            admission: |_| {},
             notices: Vec::new(),
             preempted: Vec::new(),
             placeholders_made: 0,

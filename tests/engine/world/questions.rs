@@ -51,7 +51,22 @@ impl World {
         self.pods
             .values()
             .filter(|stored| stored.pod.is_placeholder() && stored.pod.node.is_some())
+            .filter(|stored| !stored.pod.is_stake())
             .collect()
+    }
+
+    /// The nodes that have a stake, in order.
+    pub fn staked(&self) -> Vec<&str> {
+        let stakes = self.pods.values().filter(|stored| stored.pod.is_stake());
+        let mut nodes: Vec<_> = stakes.filter_map(|stored| stored.pod.node.as_deref()).collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    /// How many pods and placeholders an autoscaler would count.
+    pub fn shown(&self) -> usize {
+        let conditions = self.pods.values().filter_map(|it| it.pod.status.unscheduled.as_ref());
+        conditions.filter(|it| it.stated_reason() == "Unschedulable").count()
     }
 
     /// The placeholders that have none, and are there for autoscalers.

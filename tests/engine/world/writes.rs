@@ -1,7 +1,7 @@
 //! The engine's actions on their way to the API server: late, refused or repeated.
 
 use muster::engine::{Action, Event, Inference};
-use muster::model::{GangSpec, Pod, PodRef, SparkRole, Text, Wanted, wire};
+use muster::model::{GangSpec, Pod, PodRef, Shape, SparkRole, Text, Wanted, wire};
 use muster::sandbox::pretend::script;
 use muster::simulate::server::Outcome;
 
@@ -46,6 +46,11 @@ impl World {
             && self.awaits_node(&binding.pod)
         {
             self.check_gang(binding);
+        }
+        if let Action::Preview(asked) = action {
+            let mut shape = Shape::clone(&asked.member.shape);
+            (self.admission)(&mut shape);
+            return self.deliver("replies", Event::Previewed(asked, Some(shape.into())));
         }
         let outcome = self.server.carry_out(self.now, action);
         self.publish();
@@ -113,6 +118,7 @@ pub(super) fn describe(action: &Action) -> String {
         }
         Action::DeletePlaceholder(pod) => format!("delete {pod}"),
         Action::SetUnscheduled(pod, it) => format!("tell {pod}: {:?}, {}", it.reason, it.message),
+        Action::Preview(it) => format!("preview {} of {}", it.task_group, it.app),
         other => format!("{other:?}"),
     }
 }

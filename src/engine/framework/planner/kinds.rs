@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::can_be_helped;
 use crate::engine::framework::Candidate;
+use crate::model::keys::HOSTNAME;
 use crate::model::{LabelSelector, Occupant, PodAffinityTerm, Shape, Text};
 
 /// Up to this size, members that differ at all are of different kinds. Above it, only the labels
@@ -13,7 +14,6 @@ const TINY_GANG: usize = 8;
 pub const MOST_SELECTORS: usize = 32;
 /// More kinds than this are not compared pair by pair, but assumed to bear on each other.
 const MOST_KINDS: usize = 32;
-pub const HOST_NAME: &str = "kubernetes.io/hostname";
 
 pub struct Kind<'a> {
     pub members: Vec<usize>,
@@ -95,7 +95,7 @@ impl Kind<'_> {
     /// Whether, by itself, it fits as many members in any order of nodes as in the best.
     pub fn is_simple(&self) -> bool {
         let [attracting, repelling, spread] = self.keys();
-        let beyond_hosts = repelling.iter().filter(|key| **key != HOST_NAME).count();
+        let beyond_hosts = repelling.iter().filter(|key| **key != HOSTNAME).count();
         self.sample.occupant.volumes.is_none()
             && attracting.is_empty()
             && beyond_hosts + spread.len() <= 1

@@ -1,9 +1,10 @@
 //! What is tried once the first greedy pass has failed.
 
-use super::kinds::{self, HOST_NAME, Kind, MOST_SELECTORS};
+use super::kinds::{self, Kind, MOST_SELECTORS};
 use super::{Plan, Run, Shortfall};
 use crate::engine::framework::{Candidate, Framework};
 use crate::engine::nodes::{NodeSet, SeatId};
+use crate::model::keys::HOSTNAME;
 
 const MOST_DOMAINS: usize = 8;
 const MOST_REORDERINGS: usize = 3;
@@ -32,6 +33,7 @@ impl Retry<'_> {
         if is_final(&kinds, &self.best) || !self.framework.may_have_room(&all, None) {
             return None;
         }
+        self.best.is_close = true;
         let mut stuck = self.best.stuck;
         if let Some(seats) = self.in_other_domains(&kinds) {
             return Some(seats);
@@ -49,6 +51,7 @@ impl Retry<'_> {
         }
         let packed = kinds.iter().map(|kind| Run { packed: true, ..Run::of(&kind.members) });
         let seats = if kinds.len() > 1 { self.pass(packed).ok() } else { None };
+        let seats = seats.or_else(|| self.framework.pack_in_mixes(self.members, &kinds));
         seats.or_else(|| self.framework.search(self.members, &kinds))
     }
 
@@ -59,7 +62,7 @@ impl Retry<'_> {
             kinds.iter().flat_map(|kind| &kind.shape().pod_affinity.required).collect();
         terms.dedup();
         // Of a host and its zone, the host settles both.
-        let key = &terms.iter().max_by_key(|term| term.topology_key == HOST_NAME)?.topology_key;
+        let key = &terms.iter().max_by_key(|term| term.topology_key == HOSTNAME)?.topology_key;
         terms.retain(|term| term.topology_key == *key);
         terms.truncate(MOST_SELECTORS);
         let is_tied = |kind: &&Kind| {
@@ -87,7 +90,7 @@ impl Retry<'_> {
         let plan = self.framework.pass(self.members, runs.collect());
         plan.inspect_err(|shortfall| {
             if shortfall.placed.len() > self.best.placed.len() {
-                self.best = shortfall.clone();
+                self.best = Shortfall { is_close: true, ..shortfall.clone() };
             }
         })
     }

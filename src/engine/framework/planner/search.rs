@@ -6,10 +6,11 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
 use super::in_members_order;
-use super::kinds::{HOST_NAME, Kind};
+use super::kinds::Kind;
 use crate::engine::framework::{Candidate, Framework};
 use crate::engine::nodes::{NodeId, SeatId, Sitter};
 use crate::model::Text;
+use crate::model::keys::HOSTNAME;
 
 const MOST_MEMBERS: usize = 32;
 /// How many of its best nodes a member tries, in one round after another. Narrow rounds get to
@@ -41,7 +42,7 @@ impl Framework {
             return None;
         }
         let mut keys: Vec<_> = kinds.iter().flat_map(Kind::keys).flatten().collect();
-        keys.retain(|key| *key != HOST_NAME);
+        keys.retain(|key| *key != HOSTNAME);
         let mut search = Search {
             framework: self,
             members,
