@@ -11,6 +11,22 @@ metadata:
     pod-security.kubernetes.io/warn: restricted
 
 ---
+# Source: muster/templates/critical-pods.yaml
+# GKE admits a system priority class outside kube-system only under a quota that names it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: muster-critical-pods
+  labels:
+    app.kubernetes.io/name: muster
+  namespace: muster
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: ["system-cluster-critical"]}
+
+---
 # Source: muster/templates/deployments.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -419,6 +435,8 @@ spec:
             - --namespace=muster
             - --log-format=text
             - --scheduler-name=muster
+            - --listen=0.0.0.0:9443
+            - --metrics-addr=0.0.0.0:9090
             - --shutdown-delay=5s
           ports:
             - {name: metrics, containerPort: 9090}
@@ -441,6 +459,9 @@ metadata:
   name: zz-muster
   labels:
     app.kubernetes.io/name: muster
+  annotations:
+    # AKS would rewrite each namespaceSelector, and the next upgrade would conflict with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # Pods that name Muster already, misplaced keys, and executors and operators' pods, which may be anyone's.
   - name: open.pods.muster.dev
@@ -464,7 +485,7 @@ webhooks:
               || ('muster.dev/schedule' in pod.?metadata.?labels.orValue({}) || 'muster.dev/gang' in pod.?metadata.?labels.orValue({}))
               || (object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.split('/')[0] + '/' + owner.kind in ["sparkoperator.k8s.io/SparkApplication","sparkoperator.k8s.io/ScheduledSparkApplication","spark.apache.org/SparkApplication","jobset.x-k8s.io/JobSet","trainer.kubeflow.org/TrainJob","kubeflow.org/PyTorchJob","kubeflow.org/TFJob","kubeflow.org/XGBoostJob","kubeflow.org/JAXJob","kubeflow.org/PaddleJob","kubeflow.org/MPIJob","ray.io/RayCluster","ray.io/RayJob","ray.io/RayService","ray.io/RayCronJob","leaderworkerset.x-k8s.io/LeaderWorkerSet","argoproj.io/Workflow","argoproj.io/CronWorkflow"])
               || request.kind.kind != 'Pod' && ["leaderworkerset.sigs.k8s.io/name"].exists(key, object.metadata.?labels[?key].hasValue())))
-            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -489,7 +510,7 @@ webhooks:
           [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
             pod.spec.schedulerName in ["muster"] && 'muster.dev/sized' in notes
             || ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
-            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -512,7 +533,7 @@ webhooks:
         expression: |-
           [object].all(pod, [pod.metadata.?annotations.orValue({})].all(notes,
             pod.spec.schedulerName in ["muster"] && 'muster.dev/sized' in notes
-            || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            || pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -600,7 +621,7 @@ webhooks:
             (pod.spec.schedulerName == 'yunikorn'
               || notes.exists(key, key.startsWith('yunikorn.apache.org/'))
               || pod.?metadata.?labels.orValue({}).exists(key, key.startsWith('yunikorn.apache.org/')))
-            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -835,6 +856,9 @@ metadata:
   name: zz-muster
   labels:
     app.kubernetes.io/name: muster
+  annotations:
+    # AKS would rewrite each namespaceSelector, and the next upgrade would conflict with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: config.muster.dev
     admissionReviewVersions: [v1]
@@ -894,7 +918,7 @@ webhooks:
           [pod.?metadata.?annotations.orValue({})].all(notes,
             (pod.spec.schedulerName in ["muster"]
             || ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
-            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -926,7 +950,7 @@ webhooks:
           [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
           [pod.?metadata.?annotations.orValue({})].all(notes,
             (pod.spec.schedulerName in ["muster"]
-            || pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            || pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -1013,7 +1037,7 @@ webhooks:
           [(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)].all(pod,
           [pod.?metadata.?annotations.orValue({})].all(notes,
             !('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
-            && pod.spec.schedulerName in ['default-scheduler', 'yunikorn']
+            && pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
             && !has(pod.spec.nodeName)
             && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
             && !(request.kind.kind == 'Pod'
@@ -1425,6 +1449,63 @@ spec:
         || authorizer.group('muster.dev').resource('records').check('update').allowed()
       message: only Muster may set muster.dev/suspended or muster.dev/suspension; remove them from the Job
       reason: Forbidden
+---
+# Source: muster/templates/policies.yaml
+# It runs after every webhook, and where Muster's is never called.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-left-alone
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        [request.kind.kind == 'Pod' ? dyn(object) : (has(dyn(object).spec.jobTemplate) ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)].all(pod,
+          !(pod.spec.schedulerName in ["muster"])
+          && [pod.?metadata.?annotations.orValue({})].all(notes, ('muster.dev/schedule' in notes || 'muster.dev/gang' in notes)
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'))
+  variables:
+    - name: pod
+      expression: |-
+        request.kind.kind == 'Pod' ? dyn(object) : (has(dyn(object).spec.jobTemplate) ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)
+    - name: cause
+      expression: |-
+        request.namespace in ["kube-system","muster"]
+        ? 'its webhook is never called in namespace ' + request.namespace + '; set schedulerName: muster'
+        : has(variables.pod.spec.nodeName) ? 'it sets nodeName'
+        : request.kind.kind == 'DaemonSet' || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+        ? 'it belongs to a DaemonSet'
+        : request.kind.kind != 'Pod' && [variables.pod].all(pod, [pod.metadata.annotations].all(notes,
+          pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler', 'yunikorn']
+          && !has(pod.spec.nodeName)
+          && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
+          && !(request.kind.kind == 'Pod'
+            ? object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+            : request.kind.kind == 'DaemonSet')))
+        ? '' : 'its schedulerName is ' + string(variables.pod.spec.schedulerName) + '; remove that, or whatever sets it'
+  validations:
+    - expression: variables.cause == ''
+      messageExpression: "'this pod asks for Muster, which will not schedule it: ' + variables.cause"
+---
+# Source: muster/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-left-alone
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: muster-left-alone
+  validationActions: [Warn]
 ---
 # Source: muster/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -36,6 +36,11 @@ webhook:
   nodeSelector: {}
   tolerations: []
   extraArgs: []
+  # For a control plane that cannot reach pods' addresses: EKS with Calico or a Cilium overlay.
+  hostNetwork: false
+  # On the host's network, both must be free on the node.
+  port: 9443
+  metricsPort: 9090
   timeoutSeconds: 10
   # Pods here are never changed, nor are those in Muster's own namespace.
   excludedNamespaces: [kube-system]

@@ -3,6 +3,7 @@
 mod apps;
 mod cleanup;
 mod dashboard;
+mod doctor;
 mod duration;
 mod exclusion;
 mod explain;
@@ -60,6 +61,8 @@ enum Command {
     Nodes(nodes::Args),
     /// Forward a port on this machine to the dashboard.
     Dashboard(dashboard::Args),
+    /// Check an install, and say what to change.
+    Doctor(doctor::Args),
     /// Show what would start, wait or be preempted, or replay a job log. Needs no cluster.
     Simulate(simulate::Args),
     /// Schedule pods.
@@ -108,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Queues(args) => queues::run(args),
         Command::Apps(args) => apps::run(args),
         Command::Dashboard(args) => dashboard::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Completion { shell } => complete(shell),
         Command::Scheduler(args) => scheduler::run(args),

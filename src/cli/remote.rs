@@ -169,7 +169,7 @@ async fn dial(address: String) -> Result<Box<dyn Stream>, RemoteError> {
     }
 }
 
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     printable(&causes.last().unwrap_or(error).to_string())
 }

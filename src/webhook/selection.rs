@@ -7,8 +7,9 @@ use crate::model::{Labels, keys};
 
 pub const YUNIKORN_PREFIX: &str = "yunikorn.apache.org/";
 const YUNIKORN: &str = "yunikorn";
-/// The schedulers that Muster may take a pod from.
-const MOVABLE: [&str; 3] = ["", "default-scheduler", YUNIKORN];
+/// The schedulers that Muster may take a pod from. GKE puts its own in place of the default.
+const MOVABLE: [&str; 4] =
+    ["", "default-scheduler", "gke.io/optimize-utilization-scheduler", YUNIKORN];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selection {

@@ -8,6 +8,7 @@ mod guard;
 mod inheritance;
 mod install;
 mod operators;
+mod platforms;
 mod scheduler_edits;
 mod selection;
 mod submitter;

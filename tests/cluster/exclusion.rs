@@ -248,7 +248,7 @@ async fn a_node_is_excluded_by_hand_replaced_by_an_autoscaler_and_readmitted() {
     assert!(node_event(&cluster, "bad", "NodeExcluded").await.contains("disk \"sdb\" is slow"));
     assert_eq!(get_node(&cluster, "bad").await.labels()[EXCLUDED], "true");
 
-    let group = NodeGroup { template: node("new"), max_nodes: 3, delivery: Duration::ZERO };
+    let group = NodeGroup::of(node("new"));
     let autoscaler = Autoscaler::start(cluster.client(), group);
     cluster.create(pod("waiting")).await;
     assert!(cluster.bound("waiting").await.starts_with("new"));

@@ -134,6 +134,22 @@ impl Cluster {
         }
     }
 
+    /// Has the API server refuse new pods of which this CEL does not hold. It takes a moment.
+    pub async fn refuse_pods(&self, name: &str, unless: &str, message: &str) {
+        let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [pods]},
+            "validations": [{"expression": unless, "message": message}],
+        });
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        for (kind, spec) in
+            [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+        {
+            let version = "admissionregistration.k8s.io/v1";
+            self.create(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})).await;
+        }
+    }
+
     /// A user with the rights of the `edit` role in `namespace`, which is created if need be.
     pub async fn tenant(&self, name: &str, groups: &[&str], namespace: &str) -> Identity {
         let client = self.client();

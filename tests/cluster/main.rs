@@ -1,6 +1,8 @@
 //! Tests against a real kube-apiserver. They are one binary so that they link once.
 
 mod admission;
+mod autoscaling;
+mod doctor;
 mod exclusion;
 mod gangs;
 pub mod harness;

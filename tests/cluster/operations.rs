@@ -8,6 +8,7 @@ mod failover;
 mod lifecycle;
 mod limits;
 mod proxy;
+mod tunnel;
 mod writes;
 
 use muster::sandbox::{Muster, Service, http_get};

@@ -1,5 +1,6 @@
 //! The engine in virtual time, against a model of the API server.
 
+mod autoscalers;
 mod exclusion;
 mod explain;
 mod faults;

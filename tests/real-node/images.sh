@@ -32,13 +32,32 @@ pause_image() {
     archive "$root" registry.k8s.io/pause:3.10.1 65535 '["/tini-static", "--", "/busybox", "sleep", "365d"]'
 }
 
-muster_image() {
-    local root=$WORK/muster tag
-    tag=$(awk -F '"' '/image: "muster:/ { print $2; exit }' "$HERE/../../manifests/muster.yaml")
-    install -D "$MUSTER_BIN" "$root/usr/local/bin/muster"
-    copy_libraries "$root" "$MUSTER_BIN"
-    archive "$root" "docker.io/library/$tag" 65532 '["/usr/local/bin/muster"]'
+# Stands in for the Rust image. The host's compilers are mounted into it.
+rust_image() {
+    local container root=$WORK/rust directory
+    install -d -m 1777 "$root/tmp"
+    for directory in bin lib lib64; do ln -s "usr/$directory" "$root/$directory"; done
+    container=$(buildah from scratch)
+    buildah copy --quiet "$container" "$root" /
+    buildah config --env PATH=/opt/rust/bin:/usr/bin --env CARGO_HOME=/opt/cargo --env CARGO_NET_OFFLINE=true "$container"
+    buildah commit --quiet --rm "$container" localhost/rust >/dev/null
 }
+
+# Makes a release, and leaves its image beside the others. Compiled crates are kept in the cache.
+muster_image() (
+    export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$WORK/storage.conf
+    printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$WORK/storage" "$WORK/run" >"$CONTAINERS_STORAGE_CONF"
+    rust_image
+    cd "$HERE/../.."
+    cargo fetch --locked
+    mkdir -p "$CACHE/target"
+    DIST=$WORK/dist HELM=$HELM/bin/helm ./release.sh --pull-never --build-arg RUST_IMAGE=localhost/rust \
+        -v /usr:/usr:ro -v /etc/alternatives:/etc/alternatives:ro -v "$(rustc --print sysroot):/opt/rust:ro" \
+        -v "${CARGO_HOME:-$HOME/.cargo}/registry:/opt/cargo/registry" -v "$CACHE/target:/src/target"
+    cd "$WORK/dist"
+    sha256sum --check SHA256SUMS
+    mv muster-image-*.tar "$WORK/muster.tar"
+)
 
 spark_image() {
     local root=$WORK/spark applet
@@ -71,6 +90,11 @@ build_images() {
     JAVA_HOME=$(realpath "$(command -v javac)")
     JAVA_HOME=${JAVA_HOME%/bin/javac}
     pause_image
-    muster_image
+    if [[ -n ${MUSTER_IMAGE:-} ]]; then
+        cp "$MUSTER_IMAGE" "$WORK/muster.tar"
+    else
+        say "building Muster's image from the Dockerfile"
+        muster_image &>"$LOGS/release.log"
+    fi
     spark_image
 }

@@ -2,6 +2,7 @@
 
 DEBS=$CACHE/debs
 KUBERNETES=$CACHE/kubernetes-1.34.3
+HELM=$CACHE/helm-4.2.0
 PYSPARK=$CACHE/pyspark-4.0.1
 SPARK_HOME=$PYSPARK/pyspark
 
@@ -26,5 +27,7 @@ install_packages() {
     install_once "$DEBS" unpack_debs
     install_once "$KUBERNETES" micromamba create --yes --prefix "$KUBERNETES" \
         --override-channels --channel conda-forge "kubernetes=${KUBERNETES##*-}" etcd
+    install_once "$HELM" micromamba create --yes --prefix "$HELM" \
+        --override-channels --channel conda-forge "kubernetes-helm=${HELM##*-}"
     install_once "$PYSPARK" pip install --no-deps --no-compile --target "$PYSPARK" "pyspark==${PYSPARK##*-}"
 }

@@ -26,7 +26,7 @@ pod.spec.schedulerName in {{ toJson .Values.schedulerNames }}
 
 {{/* Muster may take it from the scheduler that it names. */}}
 {{- define "muster.cel.movable" -}}
-pod.spec.schedulerName in ['default-scheduler'{{ if not (has "yunikorn" .Values.schedulerNames) }}, 'yunikorn'{{ end }}]
+pod.spec.schedulerName in ['default-scheduler', 'gke.io/optimize-utilization-scheduler'{{ if not (has "yunikorn" .Values.schedulerNames) }}, 'yunikorn'{{ end }}]
 && !has(pod.spec.nodeName)
 && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'
 && !(request.kind.kind == 'Pod'

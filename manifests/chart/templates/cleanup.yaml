@@ -39,7 +39,8 @@ spec:
         {{- include "muster.selector" "cleanup" | nindent 8 }}
     spec:
       restartPolicy: Never
-      {{- include "muster.pod" (list $ "cleanup" .Values.scheduler) | nindent 6 }}
+      {{- /* The quota that admits a system priority class has gone by now. */}}
+      {{- include "muster.pod" (list $ "cleanup" (omit .Values.scheduler "priorityClassName")) | nindent 6 }}
       containers:
         - name: cleanup
           {{- include "muster.container" . | nindent 10 }}

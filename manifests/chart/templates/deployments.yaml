@@ -3,6 +3,10 @@
 {{- $values := get $.Values $component }}
 {{- $name := printf "muster-%s" $component }}
 {{- $isWebhook := eq $component "webhook" }}
+{{- /* An upgrade with --reuse-values may have none of these. */}}
+{{- $onHost := and $isWebhook (not (empty $values.hostNetwork)) }}
+{{- $port := $values.port | default 9443 }}
+{{- $metricsPort := $isWebhook | ternary $values.metricsPort nil | default 9090 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -10,7 +14,8 @@ kind: Deployment
 spec:
   replicas: {{ $values.replicas }}
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- /* On the host's network a further replica would need a further node. */}}
+    rollingUpdate: {{ ternary "{maxUnavailable: 1, maxSurge: 0}" "{maxUnavailable: 0, maxSurge: 1}" $onHost }}
   selector:
     matchLabels:
       {{- include "muster.selector" $component | nindent 6 }}
@@ -20,6 +25,10 @@ spec:
         {{- include "muster.selector" $component | nindent 8 }}
     spec:
       {{- include "muster.pod" (list $ $component $values) | nindent 6 }}
+      {{- if $onHost }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -40,6 +49,8 @@ spec:
             - --scheduler-name={{ . }}
             {{- end }}
             {{- if $isWebhook }}
+            - --listen=0.0.0.0:{{ $port }}
+            - --metrics-addr=0.0.0.0:{{ $metricsPort }}
             - --shutdown-delay=5s
             {{- if $mounted }}
             - --tls-cert=/tls/tls.crt
@@ -55,9 +66,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
           {{- end }}
           ports:
-            - {name: metrics, containerPort: 9090}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
             {{- if $isWebhook }}
-            - {name: https, containerPort: 9443}
+            - {name: https, containerPort: {{ $port }}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

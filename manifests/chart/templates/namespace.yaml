@@ -2,6 +2,7 @@
 apiVersion: v1
 kind: Namespace
 {{ include "muster.clusterMetadata" .Release.Namespace }}
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+    {{- $level := ternary "restricted" "privileged" (empty .Values.webhook.hostNetwork) }}
+    pod-security.kubernetes.io/enforce: {{ $level }}
+    pod-security.kubernetes.io/warn: {{ $level }}
 {{- end }}

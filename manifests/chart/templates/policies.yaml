@@ -271,6 +271,48 @@ spec:
         || {{ $administrator }}
       message: only Muster may set muster.dev/suspended or muster.dev/suspension; remove them from the Job
       reason: Forbidden
+---
+# It runs after every webhook, and where Muster's is never called.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "muster.clusterMetadata" "muster-left-alone" }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      {{- include "muster.rules.pods" . | nindent 6 }}
+      {{- include "muster.rules.workloads" . | nindent 6 }}
+  matchConditions:
+    - name: candidate
+      expression: |-
+        [request.kind.kind == 'Pod' ? dyn(object) : {{ include "muster.cel.template" "dyn(object)" }}].all(pod,
+          !({{ include "muster.cel.named" . }})
+          && [pod.?metadata.?annotations.orValue({})].all(notes, {{ include "muster.cel.asks" "notes" }}
+            && notes[?'muster.dev/schedule'].orValue('').trim().lowerAscii() != 'false'))
+  variables:
+    - name: pod
+      expression: |-
+        request.kind.kind == 'Pod' ? dyn(object) : {{ include "muster.cel.template" "dyn(object)" }}
+    - name: cause
+      expression: |-
+        request.namespace in {{ append .Values.webhook.excludedNamespaces .Release.Namespace | uniq | toJson }}
+        ? 'its webhook is never called in namespace ' + request.namespace + '; set schedulerName: {{ first .Values.schedulerNames }}'
+        : has(variables.pod.spec.nodeName) ? 'it sets nodeName'
+        : request.kind.kind == 'DaemonSet' || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+        ? 'it belongs to a DaemonSet'
+        : request.kind.kind != 'Pod' && [variables.pod].all(pod, [pod.metadata.annotations].all(notes,
+          {{- include "muster.cel.movable" . | nindent 10 }}))
+        ? '' : 'its schedulerName is ' + string(variables.pod.spec.schedulerName) + '; remove that, or whatever sets it'
+  validations:
+    - expression: variables.cause == ''
+      messageExpression: "'this pod asks for Muster, which will not schedule it: ' + variables.cause"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "muster.clusterMetadata" "muster-left-alone" }}
+spec:
+  policyName: muster-left-alone
+  validationActions: [Warn]
 {{- range list "muster-scheduler-edits" "muster-scheduler-suspends" "muster-job-marks" "muster-new-pods" "muster-pod-edits" "muster-bindings" "muster-enforced-namespaces" "muster-templates" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,7 +1,9 @@
 {{- define "muster.configuration" -}}
 {{ include "muster.clusterMetadata" "zz-muster" }}
-  {{- if eq .Values.certificates.source "cert-manager" }}
   annotations:
+    # AKS would rewrite each namespaceSelector, and the next upgrade would conflict with that.
+    admissions.enforcer/disabled: "true"
+  {{- if eq .Values.certificates.source "cert-manager" }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
   {{- end }}
 {{- end }}

@@ -4,18 +4,18 @@ use muster::sandbox::Options;
 
 use super::*;
 
-const CHART: &str = "manifests/chart";
+pub const CHART: &str = "manifests/chart";
 const QUEUES: &str = "partitions: [{name: default, queues: [{name: root, queues: [{name: a}]}]}]";
 const CONFIG_MAP: &str = "/api/v1/namespaces/muster/configmaps/muster";
 
 /// The API server looks for the webhook among the Service's endpoints, finds none, and so never
 /// dials the Service's address.
-async fn cluster_without_a_network() -> Cluster {
+fn without_a_network() -> Options {
     let api_server_args = vec!["--enable-aggregator-routing=true".into()];
-    Cluster::with(&Options { api_server_args, ..Options::default() }).await
+    Options { api_server_args, ..Options::default() }
 }
 
-async fn helm(cluster: &Cluster, args: &[&str]) -> muster::sandbox::Result<(String, String)> {
+pub async fn helm(cluster: &Cluster, args: &[&str]) -> muster::sandbox::Result<(String, String)> {
     cluster.tool(Tool::Helm, cluster.admin(), &[args, &["--namespace=muster"]].concat()).await
 }
 
@@ -35,7 +35,7 @@ async fn the_plain_yaml_is_the_chart_rendered() {
 
 #[tokio::test]
 async fn the_plain_yaml_applies_again_without_undoing_anything() {
-    let cluster = cluster_without_a_network().await;
+    let cluster = Cluster::with(&without_a_network()).await;
     // The namespace enforces `restricted`, and a template that broke it would draw a warning.
     let apply = ["apply", "-f", "manifests/muster.yaml"];
     assert_eq!(cluster.tool(Tool::Kubectl, cluster.admin(), &apply).await.must().1, "");
@@ -68,7 +68,7 @@ async fn survives(cluster: &Cluster, upgrade: impl AsyncFn()) {
 
 #[tokio::test]
 async fn the_chart_installs_upgrades_and_leaves_only_the_queues_behind() {
-    let cluster = cluster_without_a_network().await;
+    let cluster = Cluster::with(&Options { controllers: true, ..without_a_network() }).await;
     let restricted = [("pod-security.kubernetes.io/warn", "restricted")];
     cluster.create_namespace("muster", &restricted).await.must();
     let file = cluster.write_file("queues.yaml", QUEUES).must();
@@ -83,16 +83,17 @@ async fn the_chart_installs_upgrades_and_leaves_only_the_queues_behind() {
         json!({"metadata": {"labels": {keys::SUSPENDED: "true"}}, "spec": {"suspend": true}});
     cluster.create(merged(job(pod("held"), 1), mark)).await;
     let uninstall = async { helm(&cluster, &["uninstall", "muster"]).await.must() };
-    let (uninstalled, ()) = tokio::join!(uninstall, play_the_cleanup_job(&cluster));
+    let (uninstalled, said) = tokio::join!(uninstall, play_the_cleanup_job(&cluster));
     assert_eq!(uninstalled.1, "");
+    assert_eq!(said, "placeholders deleted: 1\nnodes unmarked: 1\njobs resumed: 1\n");
     let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,flowschemas,\
                  validatingadmissionpolicies,clusterroles,clusterrolebindings,secrets,jobs,configmaps";
     let ours = "--selector=app.kubernetes.io/name=muster";
     assert_eq!(cluster.kubectl(&["get", kinds, ours, "-A", "-o=name"]).await, "configmap/muster\n");
 }
 
-/// Does what the Job controller and a kubelet would.
-async fn play_the_cleanup_job(cluster: &Cluster) {
+/// Does what a kubelet would.
+pub async fn play_the_cleanup_job(cluster: &Cluster) -> String {
     let path = "/apis/batch/v1/namespaces/muster/jobs/muster-cleanup";
     let job =
         eventually("the hook", async || send(cluster.admin(), "GET", path, &Value::Null).await)
@@ -104,20 +105,17 @@ async fn play_the_cleanup_job(cluster: &Cluster) {
         .must();
     let args: Vec<String> = serde_json::from_value(spec["containers"][0]["args"].clone()).must();
     let (said, _) = cluster.run(&account, muster_binary(), args).await.must();
-    assert_eq!(said, "placeholders deleted: 1\nnodes unmarked: 1\njobs resumed: 1\n");
-    let at = "2030-01-01T00:00:00Z";
-    let conditions =
-        ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
-    let status =
-        json!({"startTime": at, "completionTime": at, "succeeded": 1, "conditions": conditions});
-    send(cluster.admin(), "PATCH", &format!("{path}/status"), &json!({"status": status}))
+    let own = cluster.count_reaches("job-name=muster-cleanup", 1, Phase::Pending).await.remove(0);
+    let status = format!("/api/v1/namespaces/muster/pods/{}/status", own.name());
+    send(cluster.admin(), "PATCH", &status, &json!({"status": {"phase": "Succeeded"}}))
         .await
         .must();
+    said
 }
 
 #[tokio::test]
 async fn the_other_certificate_routes_mount_their_secret_and_a_wrong_value_is_refused() {
-    let cluster = cluster_without_a_network().await;
+    let cluster = Cluster::with(&without_a_network()).await;
     let render = async |args: &[&str]| {
         let rendered = helm(&cluster, &[&["template", "muster", CHART], args].concat()).await;
         rendered.map(|(yaml, _)| yaml)

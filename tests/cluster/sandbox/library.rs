@@ -1,7 +1,5 @@
 //! The control plane and the stand-ins that every other test relies on.
 
-use std::time::Duration;
-
 use muster::sandbox::Tool;
 use muster::sandbox::pretend::{Autoscaler, NodeGroup, remove_node, script};
 
@@ -59,8 +57,7 @@ async fn pretend_kubelets_run_refuse_fail_and_stop_pods() {
 async fn a_pretend_driver_gets_nodes_from_the_autoscaler_and_replaces_its_executors() {
     let cluster = Cluster::start().await.with_kubelets().await;
     let _scheduler = cluster.start_kube_scheduler().await.must();
-    let group =
-        NodeGroup { template: node("auto").cpu("2"), max_nodes: 9, delivery: Duration::ZERO };
+    let group = NodeGroup::of(node("auto").cpu("2"));
     let autoscaler = Autoscaler::start(cluster.client(), group);
     let by_default = |pod: PodBuilder| pod.scheduler("default-scheduler");
     cluster.create(by_default(pod("huge").cpu("3"))).await;

@@ -8,10 +8,7 @@ use super::{executors_of, queues};
 use crate::harness::*;
 
 fn autoscaler(cluster: &Cluster, delivery: Duration) -> Autoscaler {
-    Autoscaler::start(
-        cluster.client(),
-        NodeGroup { template: node("new"), max_nodes: 20, delivery },
-    )
+    Autoscaler::start(cluster.client(), NodeGroup { delivery, ..NodeGroup::of(node("new")) })
 }
 
 async fn stays_at(autoscaler: &Autoscaler, nodes: usize) {
@@ -61,7 +58,8 @@ async fn a_gang_whose_nodes_come_slowly_starts_though_small_jobs_keep_coming() {
     cluster.waits("gang-driver", "Unschedulable").await;
 
     // No more nodes are to be had than the gang needs, so each that it lost would stay lost.
-    let group = NodeGroup { template: node("new"), max_nodes: 3, delivery: Duration::from_secs(2) };
+    let group =
+        NodeGroup { max_nodes: 3, delivery: Duration::from_secs(2), ..NodeGroup::of(node("new")) };
     let _autoscaler = Autoscaler::start(cluster.client(), group);
     let mut jobs = 0;
     eventually("the gang to start", async || {
