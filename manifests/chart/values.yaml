@@ -54,6 +54,19 @@ certificates:
   secretName: muster-webhook-tls
   caBundle: ""
 
+# Spark's shuffle service on every node, so that blocks outlive their executors.
+blockService:
+  # Each has an instance of its own: `etl: true`, or `etl: {port: 7338, user: 5000, nodeSelector: {pool: etl}}`.
+  namespaces: {}
+  # Any image with Java on its PATH and Spark's jars in /opt/spark/jars.
+  sparkImage: spark:4.0.1
+  # Of one instance on one node. A third of the memory limit is its heap.
+  resources:
+    requests: {cpu: 100m, memory: 768Mi}
+    limits: {memory: 1536Mi}
+  # How long blocks are kept once their application has no pod and is not known to have ended.
+  idleTime: 3d
+
 serviceMonitor:
   enabled: false
   labels: {}

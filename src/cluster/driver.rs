@@ -9,6 +9,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
 use super::clock::Clock;
+use super::drivers::Drivers;
 use super::handle::Question;
 use super::writes::Writer;
 use crate::engine::{Engine, Event};
@@ -20,7 +21,7 @@ pub(super) async fn drive(
     engine: &mut Engine,
     inbox: &mut Receiver<Vec<Event>>,
     questions: &mut Receiver<Question>,
-    writer: &Arc<Writer>,
+    (writer, drivers): (&Arc<Writer>, &mut Drivers),
     clock: Clock,
 ) -> Infallible {
     let mut batches = Vec::new();
@@ -54,6 +55,7 @@ pub(super) async fn drive(
         for event in batches.drain(..).flatten() {
             leads |= matches!(event, Event::Lead);
             writer.observe(&event);
+            drivers.observe(&event);
             engine.handle(now, event);
         }
     }

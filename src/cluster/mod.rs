@@ -14,6 +14,7 @@ mod clock;
 mod config_map;
 mod connect;
 mod driver;
+mod drivers;
 mod feeds;
 mod handle;
 mod inference;

@@ -16,6 +16,7 @@ use super::clock::Clock;
 use super::config_map::ConfigFollower;
 use super::connect::ConnectError;
 use super::driver::{INBOX_BATCHES, drive};
+use super::drivers::Drivers;
 use super::feeds::{Feeds, Inbox};
 use super::handle::{EngineHandle, Question, Role};
 use super::lease::{self, Candidate, Elector};
@@ -111,13 +112,14 @@ impl Replica {
         let writer =
             Writer::start(&self.cluster, &barrier, inbox.clone(), tasks.clone(), self.clock)?;
         self.handle.writer.send_replace(Arc::downgrade(&writer));
+        let mut drivers = Drivers::new(&self.cluster, inbox.clone(), tasks.clone())?;
         self.handle.configuration.send_replace(Arc::default());
         let (transport, contact) = (Transport::pooled(&self.cluster)?, self.handle.contact.clone());
         let mut elector = Elector::new(&self.candidate, transport, barrier, contact);
         let store = Store::new(&self.candidate.namespace, &self.candidate.name, &writer);
 
         tokio::select! {
-            never = drive(&mut engine, &mut events, questions, &writer, self.clock) => match never {},
+            never = drive(&mut engine, &mut events, questions, (&writer, &mut drivers), self.clock) => match never {},
             () = self.campaign(&mut elector, &inbox, &tasks, &writer, &store) => {
                 warn!("lost the lease; reading the cluster afresh to stand by");
             }

@@ -130,6 +130,9 @@ impl Engine {
                 self.applications.workload_read(&app, wanted, &mut parts!(self))
             }
             Event::ScaleUp { pod, at } => self.applications.scale_up(&pod, at, &mut parts!(self)),
+            Event::Tasks(report) => {
+                self.placement.observe(Change::Tasks(&report), &mut self.effects)
+            }
             Event::Refused(action, refusal) => {
                 self.placement.observe(Change::Refused(&action, &refusal), &mut self.effects);
                 self.applications.refused(&action, &refusal, &mut parts!(self));

@@ -7,8 +7,8 @@ use crate::config::Config;
 use crate::model::storage::{StorageKind, StorageObject, StorageWrite};
 use crate::model::{
     AppKey, DisruptionBudget, Labels, Namespace, Node, Occupant, Owner, Pod, PodRef, PriorityClass,
-    Record, ResourceQuota, Shape, SuspendedJob, Taint, Text, Time, Uid, Unscheduled, Wanted,
-    Workload,
+    Record, ResourceQuota, Shape, SuspendedJob, Taint, TaskReport, Text, Time, Uid, Unscheduled,
+    Wanted, Workload,
 };
 pub use crate::workloads::Inference;
 
@@ -27,6 +27,8 @@ pub enum Event {
     /// An autoscaler has said that it is adding a node for this pod or unbound placeholder. The pod
     /// may be unknown, and its own tenant can say this too. `at` is never in the future.
     ScaleUp { pod: Uid, at: Time },
+    /// What a Spark driver has told so far.
+    Tasks(Box<TaskReport>),
     /// Every watch has caught up and this process holds the lease. Nothing is decided before.
     Lead,
     /// The answer to [`Action::Infer`] for this pod, or why there is none.
@@ -87,6 +89,11 @@ pub enum Action {
         controller: Option<Owner>,
         /// What its author created, where that is not its controller.
         workload: Option<Box<Owner>>,
+    },
+    /// Set `DisruptionTarget` and delete an executor, so that its driver makes another.
+    Replace {
+        pod: PodRef,
+        message: Text,
     },
     /// End a workload that has passed its `max-runtime`.
     Expire(Box<Expiry>),

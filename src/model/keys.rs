@@ -12,6 +12,7 @@ pub const LEGACY_QUEUE: &str = "queue";
 
 pub const SPARK_APP_ID: &str = "spark-app-selector";
 pub const SPARK_ROLE: &str = "spark-role";
+pub const SPARK_EXECUTOR_ID: &str = "spark-exec-id";
 /// The labels that Spark gives to a driver and its executors alike.
 pub const SPARK_SHARED_LABELS: [&str; 3] = [SPARK_APP_ID, "spark-app-name", "spark-version"];
 
@@ -24,6 +25,8 @@ pub const GANG: &str = "muster.dev/gang";
 /// The label whose value is the same for all runs of a recurring job.
 pub const JOB: &str = "muster.dev/job";
 pub const MAX_RUNTIME: &str = "muster.dev/max-runtime";
+/// The annotation by which a running pod says that its node is at fault.
+pub const NODE_FAULT: &str = "muster.dev/node-fault";
 /// What a pod's author created: see [`Workload`](super::Workload).
 pub const WORKLOAD: &str = "muster.dev/workload";
 pub const PLACEHOLDER: &str = "muster.dev/placeholder";

@@ -9,6 +9,7 @@ use super::job_name::job_name;
 use super::wire::{Metadata, PodSpec};
 use super::{GangRequest, Owner, PodGroup, Record, Text, Workload, keys, max_runtime};
 
+const LONGEST_FAULT: usize = 100;
 /// The labels that carry a Spark application's name, the most telling first.
 const SPARK_NAMES: [&str; 3] =
     ["sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name", "spark-app-name"];
@@ -122,6 +123,32 @@ pub struct Membership {
     pub allow_preemption: Option<bool>,
     /// Which of [`keys::EVICTION_KEYS`] its author has set.
     pub states_eviction: [bool; 2],
+    /// What it says is wrong with its node.
+    pub node_fault: Option<Box<Text>>,
+    /// Set for a Spark driver.
+    pub driver: Option<Box<Driver>>,
+}
+
+/// Where a Spark driver tells of its tasks.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Driver {
+    pub container: Text,
+    pub ui_port: Option<u16>,
+    pub is_on_host_network: bool,
+}
+
+impl Driver {
+    fn of(spec: &PodSpec) -> Self {
+        let ui = spec.containers.iter().find_map(|container| {
+            Some((container, container.ports.iter().find(|port| port.name == "spark-ui")?))
+        });
+        let container = ui.map(|(container, _)| container).or(spec.containers.first());
+        Self {
+            container: container.map(|it| it.name.clone()).unwrap_or_default(),
+            ui_port: ui.and_then(|(_, port)| port.container_port.try_into().ok()),
+            is_on_host_network: spec.host_network,
+        }
+    }
 }
 
 impl Membership {
@@ -165,6 +192,14 @@ impl Membership {
             may_preempt: spec.preemption_policy != "Never",
             allow_preemption: annotation(keys::ALLOW_PREEMPTION).and_then(|text| text.parse().ok()),
             states_eviction: keys::EVICTION_KEYS.map(|key| annotation(key).is_some()),
+            node_fault: annotation(keys::NODE_FAULT).filter(|it| !it.trim().is_empty()).map(
+                |text| {
+                    let words =
+                        text.trim().chars().map(|it| if it.is_control() { ' ' } else { it });
+                    Box::new(words.take(LONGEST_FAULT).collect())
+                },
+            ),
+            driver: (spark_role == Some(SparkRole::Driver)).then(|| Driver::of(spec).into()),
         }
     }
 

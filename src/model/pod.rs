@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Membership, Shape, Status, Text, Time, Uid, Volumes, keys, limits, wire};
+use super::{
+    Labels, Membership, Role, Shape, Status, Text, Time, Uid, Volumes, keys, limits, wire,
+};
 
 /// The controllers that replace a pod for as long as they exist.
 const SERVICE_KINDS: [&str; 4] =
@@ -87,6 +89,8 @@ impl Pod {
         {
             (shape.unsupported, user.groups) = (Some(excess), Vec::new());
         }
+        let is_driver = membership.as_ref().is_some_and(|it| it.role == Some(Role::Coordinator));
+        let address = is_driver.then(|| status.pod_ip.parse().ok().map(Box::new)).flatten();
         Self {
             membership: membership.map(Arc::new),
             occupant: Arc::new(Occupant {
@@ -103,7 +107,7 @@ impl Pod {
             version: metadata.resource_version.parse().unwrap_or_default(),
             node: Some(spec.node_name).filter(|node| !node.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),
-            status: Status::from(&status),
+            status: Status { address, ..Status::from(&status) },
         }
     }
 

@@ -77,7 +77,7 @@ impl Shape {
             spec.affinity.clone().unwrap_or_default(),
             spec.topology_spread_constraints.clone(),
         );
-        shape.host_ports = ports.filter(|port| port.port > 0).cloned().collect();
+        shape.host_ports = ports.filter_map(wire::Port::on_host).collect();
         shape.runtime_class = spec.runtime_class_name.clone();
         shape.node_rules.os = os.cloned().collect();
         shape.node_rules.features = needed_features(spec);

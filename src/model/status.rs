@@ -1,5 +1,7 @@
 //! What a pod's status says about how it is doing.
 
+use std::net::IpAddr;
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +84,8 @@ pub struct Status {
     pub disruption: Option<Text>,
     pub unscheduled: Option<Box<Unscheduled>>,
     pub trouble: Option<Box<Trouble>>,
+    /// Kept only for a Spark driver.
+    pub address: Option<Box<IpAddr>>,
 }
 
 impl Status {
@@ -115,6 +119,7 @@ impl From<&PodStatus> for Status {
             disruption: disruption.map(|condition| condition.reason.clone()),
             unscheduled,
             trouble: status.trouble().map(Box::new),
+            address: None,
         }
     }
 }
@@ -125,6 +130,8 @@ pub struct PodStatus {
     pub phase: Phase,
     pub start_time: Option<Time>,
     pub reason: Text,
+    #[serde(rename = "podIP")]
+    pub pod_ip: Text,
     pub conditions: Vec<PodCondition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,

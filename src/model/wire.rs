@@ -130,9 +130,31 @@ pub struct SecurityContext {
 pub struct Container {
     pub name: Text,
     pub resources: Requirements,
-    pub ports: Vec<HostPort>,
+    pub ports: Vec<Port>,
     pub restart_policy: Text,
     pub restart_policy_rules: Vec<RestartRule>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub name: Text,
+    pub container_port: i32,
+    pub host_port: i32,
+    pub protocol: Text,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Text,
+}
+
+impl Port {
+    pub fn on_host(&self) -> Option<HostPort> {
+        let Self { host_port: port, protocol, host_ip, .. } = self;
+        (*port > 0).then(|| HostPort {
+            port: *port,
+            protocol: protocol.clone(),
+            address: host_ip.clone(),
+        })
+    }
 }
 
 impl Container {

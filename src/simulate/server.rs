@@ -186,6 +186,11 @@ impl<P: StoredPod> ApiServer<P> {
                     return Outcome::Preempted { pod, message, deletion };
                 }
             }
+            Action::Replace { pod, message } => {
+                if let Some(deletion) = self.disrupt(&pod.uid, "FailedTasks") {
+                    return Outcome::Preempted { pod, message, deletion };
+                }
+            }
             Action::Fail { pod, reason, message } if self.awaits_node(&pod) => {
                 self.update(&pod.uid, |stored| {
                     let status = &mut stored.pod_mut().status;

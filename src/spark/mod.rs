@@ -1,4 +1,5 @@
-//! Sizes the gang of a Spark application as Spark itself will size its pods. No I/O.
+//! Sizes the gang of a Spark application as Spark itself will size its pods, and counts its
+//! tasks. No I/O.
 //!
 //! Spark's settings can hold credentials. Only the keys that bear on scheduling are kept, and no
 //! error quotes a value.
@@ -9,10 +10,12 @@ mod operator;
 mod pod;
 mod settings;
 mod submit;
+mod tasks;
 
 pub use client::client_gang;
 pub use operator::operator_gang;
 pub use submit::{Submitted, submitted_gang};
+pub use tasks::{ExecutorSummary, FailedTask, TaskCounts};
 
 use crate::model::MAX_GANG_MEMBERS;
 

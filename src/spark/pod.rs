@@ -3,7 +3,7 @@
 use super::settings::{MIB, Settings};
 use super::{MAX_CUSTOM_RESOURCES, SparkError};
 use crate::model::wire::{self, Container, ResourceList};
-use crate::model::{HostPort, Labels, Quantity, Resource, Shape, SparkRole, TaskGroup, Text, keys};
+use crate::model::{Labels, Quantity, Resource, Shape, SparkRole, TaskGroup, Text, keys};
 
 const DEFAULT_HEAP_MIB: u64 = 1024;
 const MIN_OVERHEAD_MIB: u64 = 384;
@@ -49,10 +49,10 @@ impl SparkPod {
         // On the host's network Spark's port is a host port, so executors cannot share a node.
         if is_executor && self.spec.host_network {
             let port = settings.count("spark.blockManager.port")?.unwrap_or(BLOCK_MANAGER_PORT);
-            self.spec.containers[0].ports.push(HostPort {
-                port: port.try_into().unwrap_or_default(),
+            self.spec.containers[0].ports.push(wire::Port {
+                host_port: port.try_into().unwrap_or_default(),
                 protocol: "TCP".into(),
-                ..HostPort::default()
+                ..wire::Port::default()
             });
         }
         Ok(TaskGroup {

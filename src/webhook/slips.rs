@@ -22,7 +22,9 @@ const LONGEST_KEY: usize = 320;
 const MOST_KEYS: usize = 20;
 
 pub fn is_read(key: &str) -> bool {
-    ANNOTATIONS.contains(&key) || LABELS_OR_ANNOTATIONS.contains(&key) || key == keys::JOB
+    ANNOTATIONS.contains(&key)
+        || LABELS_OR_ANNOTATIONS.contains(&key)
+        || [keys::JOB, keys::NODE_FAULT].contains(&key)
 }
 
 /// Keys that look like Muster's and have no effect.

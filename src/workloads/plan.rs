@@ -40,7 +40,7 @@ impl Plan {
             for (index, container) in containers {
                 for (at, port) in container.ports.iter_mut().enumerate() {
                     let stated = &template["spec"]["containers"][index]["ports"][at];
-                    port.port = i32::deserialize(&stated["containerPort"])?;
+                    port.host_port = i32::deserialize(&stated["containerPort"])?;
                 }
             }
         }

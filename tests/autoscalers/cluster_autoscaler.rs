@@ -9,15 +9,18 @@ use serde_json::{Value, json};
 use crate::cloud::{Cloud, POOL, in_pool, path_in};
 use crate::cluster::harness::*;
 
-/// Each pool is a node group of 4 CPUs a node, with its largest size.
+/// Each pool is a node group, with its largest size. A node has 4 CPUs, and half of one more, as
+/// the autoscaler expects a kube-proxy on it.
 const GROUPS: [(&str, u32); 5] =
     [("job", 20), ("spark", 20), ("copied", 20), ("lone", 20), ("limit", 3)];
 
 async fn start() -> (Process, Cloud) {
     let (program, cloud) = (path_in("CLUSTER_AUTOSCALER"), Cloud::start().await);
     let template = |(name, most): (&str, u32)| {
-        let node =
-            node(name).label(POOL, name).merge(json!({"metadata": {"labels": {HOSTNAME: null}}}));
+        let node = node(name)
+            .cpu("4500m")
+            .label(POOL, name)
+            .merge(json!({"metadata": {"labels": {HOSTNAME: null}}}));
         Value::from(
             node.annotation("cluster-autoscaler.kwok.nodegroup/max-count", &most.to_string()),
         )

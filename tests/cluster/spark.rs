@@ -5,6 +5,8 @@ mod blocks;
 mod namespaces;
 mod spot;
 mod submit;
+mod tasks;
+mod tenants;
 
 use muster::sandbox::pretend::script;
 use serde_json::json;

@@ -5,3 +5,4 @@ mod lifetime;
 mod outcomes;
 mod simulations;
 mod site;
+mod tasks;

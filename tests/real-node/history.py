@@ -1,4 +1,4 @@
-"""Checks the order of events in a recorded pod watch: history.py FILE."""
+"""Checks the order of events in a recorded pod watch: history.py CHECK FILE."""
 
 import json
 import sys
@@ -65,12 +65,11 @@ def check_swaps(events: list[Event], app: str) -> None:
 
 
 def main() -> None:
-    events = [parse(line) for line in Path(sys.argv[1]).read_text().splitlines()]
+    check, file = sys.argv[1:]
+    events = [parse(line) for line in Path(file).read_text().splitlines(keepends=True) if line.endswith("\n")]
     for event in events:
         require(event.scheduler == "muster", f"{event.pod} went to {event.scheduler}")
         require(not event.reason.startswith("OutOf"), f"the kubelet refused {event.pod}: {event.reason}")
-    check_swaps(events, "first")
-    check_swaps(events, "second")
 
     def start(app: str) -> int:
         return driver_time(events, app, lambda e: e.bound)
@@ -78,10 +77,12 @@ def main() -> None:
     def end(app: str) -> int:
         return driver_time(events, app, lambda e: e.phase == "Succeeded")
 
-    require(end("first") < start("second"), "second started before first had ended")
-    require(start("with") < start("between") < end("between") < end("with"), "between did not run inside with")
-    # The last application to end: the record is whole.
-    end("without")
+    if check == "gangs":
+        check_swaps(events, "first")
+        check_swaps(events, "second")
+        require(end("first") < start("second") < end("second"), "second started before first had ended")
+    else:
+        require(start("with") < start("between") < end("between") < end("with"), "between did not run inside with")
 
 
 if __name__ == "__main__":

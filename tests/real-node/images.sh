@@ -43,20 +43,18 @@ rust_image() {
     buildah commit --quiet --rm "$container" localhost/rust >/dev/null
 }
 
-# Makes a release, and leaves its image beside the others. Compiled crates are kept in the cache.
-muster_image() (
+# Compiled crates are kept in the cache.
+make_release() (
     export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$WORK/storage.conf
     printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$WORK/storage" "$WORK/run" >"$CONTAINERS_STORAGE_CONF"
     rust_image
     cd "$HERE/../.."
     cargo fetch --locked
     mkdir -p "$CACHE/target"
-    DIST=$WORK/dist HELM=$HELM/bin/helm ./release.sh --pull-never --build-arg RUST_IMAGE=localhost/rust \
+    rm -rf "$RELEASE"
+    DIST=$RELEASE HELM=$HELM/bin/helm ./release.sh --pull-never --build-arg RUST_IMAGE=localhost/rust \
         -v /usr:/usr:ro -v /etc/alternatives:/etc/alternatives:ro -v "$(rustc --print sysroot):/opt/rust:ro" \
         -v "${CARGO_HOME:-$HOME/.cargo}/registry:/opt/cargo/registry" -v "$CACHE/target:/src/target"
-    cd "$WORK/dist"
-    sha256sum --check SHA256SUMS
-    mv muster-image-*.tar "$WORK/muster.tar"
 )
 
 spark_image() {
@@ -68,6 +66,7 @@ spark_image() {
     mkdir -p "$root"/{etc,usr/bin,opt/java,opt/spark}
     ln -s /bin/env "$root/usr/bin/env"
     printf 'root:x:0:0::/tmp:/bin/sh\nspark:x:185:185::/tmp:/bin/sh\n' >"$root/etc/passwd"
+    chmod a+w "$root/etc/passwd"
 
     # Debian's JDK has links into /etc, and some that lead nowhere.
     (cd "$JAVA_HOME" && find -L bin conf lib -type f -exec cp --dereference --parents -t "$root/opt/java" {} +)
@@ -82,7 +81,7 @@ spark_image() {
     "$JAVA_HOME/bin/jar" cf "$root/opt/spark/jobs.jar" -C "$WORK/classes" .
     archive "$root" "docker.io/library/spark:${PYSPARK##*-}" 185 '["/opt/entrypoint.sh"]' \
         PATH=/opt/java/bin:/usr/bin:/bin JAVA_HOME=/opt/java SPARK_HOME=/opt/spark \
-        'JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'
+        'JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote'
 }
 
 build_images() {
@@ -90,11 +89,11 @@ build_images() {
     JAVA_HOME=$(realpath "$(command -v javac)")
     JAVA_HOME=${JAVA_HOME%/bin/javac}
     pause_image
-    if [[ -n ${MUSTER_IMAGE:-} ]]; then
-        cp "$MUSTER_IMAGE" "$WORK/muster.tar"
-    else
-        say "building Muster's image from the Dockerfile"
-        muster_image &>"$LOGS/release.log"
+    if [[ -z ${MUSTER_RELEASE:-} ]]; then
+        say "making a release"
+        make_release &>"$LOGS/release.log"
     fi
+    (cd "$RELEASE" && sha256sum --check --quiet SHA256SUMS)
+    cp "$RELEASE"/muster-image-*.tar "$WORK/muster.tar"
     spark_image
 }

@@ -9,6 +9,8 @@ driver)
         --conf "spark.driver.bindAddress=$SPARK_DRIVER_BIND_ADDRESS" "$@"
     ;;
 executor)
+    # Like the official image, it gives any user a name.
+    grep -q ":$UID:" /etc/passwd || echo "executor:x:$UID:185::/tmp:/bin/sh" >>/etc/passwd
     options=()
     for name in "${!SPARK_JAVA_OPT_@}"; do options+=("${!name}"); done
     exec tini-static -s -- java "${options[@]}" "-Xmx$SPARK_EXECUTOR_MEMORY" \

@@ -22,6 +22,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Reads the end of a Spark driver's log for its failed tasks.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # Ends what has passed its max-runtime, and holds Jobs back. The policy muster-scheduler-edits confines these patches.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}

@@ -204,6 +204,7 @@ impl Writer {
                 });
             }
             Action::Preempt { .. } => self.spawn("preempt", action),
+            Action::Replace { .. } => self.spawn("replace", action),
             Action::Fail { .. } => self.spawn("fail", action),
             Action::Storage(_) => self.spawn("storage", action),
             Action::Expire(expiry) => self.tasks.spawn(self.clone().expire(expiry)),
@@ -259,6 +260,7 @@ impl Writer {
                 self.preempt(write, pod, message, queue, (controller.as_ref(), workload.as_deref()))
                     .await
             }
+            Action::Replace { pod, message } => self.replace(write, pod, message).await,
             Action::SuspendJob(job) => self.suspend(write, job).await,
             Action::ResumeJob(job) => jobs::resume(write, job).await,
             Action::Fail { pod, reason, message } => pods::fail(write, pod, reason, message).await,

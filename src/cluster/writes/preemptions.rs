@@ -1,4 +1,4 @@
-//! Preempting a pod, and the trace that this leaves.
+//! Preempting or replacing a pod, and the trace that this leaves.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::engine::Refusal;
 use crate::model::{Owner, PodRef, Text, Time, Uid};
 
 const REASON: &str = "Preempted";
+const FAILED_TASKS: &str = "FailedTasks";
 /// The Job controller counts a pod's end only while the pod has this finalizer.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// A controller's victims share one event while each follows the last within this long.
@@ -37,6 +38,21 @@ impl Notified {
 }
 
 impl Writer {
+    pub(super) async fn replace(
+        &self,
+        write: &mut Write,
+        pod: &PodRef,
+        message: &Text,
+    ) -> Result<(), Refusal> {
+        let mark = pods::disruption(pod, FAILED_TASKS, message, self.clock.now());
+        if pods::patch_status(write, pod, &mark).await? {
+            pods::delete(write, pod, None).await?;
+            info!(%pod, "replacing an executor: {message}");
+            self.report(Report::ended(pod, FAILED_TASKS, message, self.clock.now()));
+        }
+        Ok(())
+    }
+
     pub(super) async fn preempt(
         &self,
         write: &mut Write,

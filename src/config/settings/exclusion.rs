@@ -51,6 +51,10 @@ pub struct ExclusionSettings {
     pub start_timeout: Duration,
     /// Whether a node excluded for everyone is also tainted, for other schedulers to see.
     pub taint: bool,
+    /// Whether Spark drivers are asked for their executors' tasks.
+    pub read_tasks: bool,
+    /// Step 2: different tasks that fail on one executor and on none of its peers.
+    pub failed_tasks: u32,
 }
 
 impl Default for ExclusionSettings {
@@ -77,6 +81,8 @@ impl Default for ExclusionSettings {
             driver_wait: Duration::from_secs(30),
             start_timeout: Duration::from_mins(10),
             taint: false,
+            read_tasks: true,
+            failed_tasks: 2,
         }
     }
 }
@@ -84,7 +90,7 @@ impl Default for ExclusionSettings {
 /// A key, and how to store its value.
 type Field = (&'static str, fn(&mut ExclusionSettings, &Node) -> Result<(), Problem>);
 
-const FIELDS: [Field; 21] = [
+const FIELDS: [Field; 23] = [
     ("enabled", |s, node| node.flag().map(|v| s.enabled = v)),
     ("avoidAfterFailures", |s, node| count(node).map(|v| s.avoid_after_failures = v)),
     ("avoidFor", |s, node| node.duration().map(|v| s.avoid_for = v)),
@@ -106,6 +112,8 @@ const FIELDS: [Field; 21] = [
     ("driverWait", |s, node| node.duration().map(|v| s.driver_wait = v)),
     ("startTimeout", |s, node| positive_duration(node).map(|v| s.start_timeout = v)),
     ("taint", |s, node| node.flag().map(|v| s.taint = v)),
+    ("readTasks", |s, node| node.flag().map(|v| s.read_tasks = v)),
+    ("failedTasks", |s, node| node.integer(2..=32).map(|v| s.failed_tasks = v)),
 ];
 
 fn count(node: &Node) -> Result<u32, Problem> {

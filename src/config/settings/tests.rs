@@ -37,7 +37,8 @@ placeholders: {image: 'mirror.example:5000/pause:3'}
 exclusion: {enabled: no, avoidAfterFailures: 11, avoidFor: 1s, applicationFailures: 12,
   applicationDuration: 2s, vouchAfter: 3s, evidenceFor: 9s, window: 15, failures: 14, applications: 13,
   namespaces: 9, duration: 4s, trialPods: 16, trialSuccesses: 17, failedTrialFactor: 18,
-  maxDuration: 5s, maxPercent: 19, escapeAfter: 6s, driverWait: 7s, startTimeout: 8s, taint: true}",
+  maxDuration: 5s, maxPercent: 19, escapeAfter: 6s, driverWait: 7s, startTimeout: 8s, taint: true,
+  readTasks: false, failedTasks: 21}",
     )
     .settings;
     let s = Duration::from_secs;
@@ -56,6 +57,8 @@ exclusion: {enabled: no, avoidAfterFailures: 11, avoidFor: 1s, applicationFailur
         application_failures: 12,
         application_duration: s(2),
         vouch_after: s(3),
+        read_tasks: false,
+        failed_tasks: 21,
         window: 15,
         failures: 14,
         applications: 13,

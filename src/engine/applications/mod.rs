@@ -253,6 +253,7 @@ impl Applications {
             // These are asked for again until the watch shows them, or can be done without.
             Action::ResumeJob(_)
             | Action::Expire(_)
+            | Action::Replace { .. }
             | Action::PatchNode(_)
             | Action::Storage(_)
             | Action::Infer(_)

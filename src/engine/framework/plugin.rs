@@ -9,7 +9,9 @@ use crate::engine::exclusion::ExclusionView;
 use crate::engine::nodes::{NodeId, NodeSet, Nodes, SeatId};
 use crate::engine::protocol::{Action, Inference, Refusal};
 use crate::model::storage::{StorageKind, StorageObject};
-use crate::model::{AppKey, Namespace, Node, Occupant, Pod, Resources, Text, Time, Uid};
+use crate::model::{
+    AppKey, Namespace, Node, Occupant, Pod, Resources, TaskReport, Text, Time, Uid,
+};
 
 /// A pod, or a member that is yet to come, for which a node is wanted.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +72,7 @@ pub enum Change<'a> {
     },
     /// The last of an application's pods has ended. It may yet come back under the same key.
     AppEnded(&'a AppKey),
+    Tasks(&'a TaskReport),
     Refused(&'a Action, &'a Refusal),
 }
 

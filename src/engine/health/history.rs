@@ -99,7 +99,8 @@ impl Histories {
     /// Returns whether the failure is still within its window.
     pub fn add_vouched(&mut self, failure: &Arc<Failure>, window: u32) -> bool {
         let outcomes = self.of(failure.node).of(failure.namespace());
-        if outcomes.edition != failure.place.edition {
+        let is_known = outcomes.vouched.iter().any(|it| Arc::ptr_eq(it, failure));
+        if outcomes.edition != failure.place.edition || is_known {
             return false;
         }
         let order = |failure: &Failure| (failure.place.own_successes, failure.at);
@@ -170,9 +171,10 @@ impl Case<'_> {
         suffice(&self.failures, settings)
     }
 
-    /// Whether it has its share of step 4's failures, and has never seen the node work.
+    /// Whether it has never seen the node work, and is one failure short of step 3. Fewer happen by
+    /// chance, on one of the many nodes that a rogue namespace can accuse.
     pub fn is_unanswered(&self, settings: &ExclusionSettings) -> bool {
-        let share = settings.failures.div_ceil(settings.namespaces).max(2);
+        let share = settings.failures.saturating_sub(1).max(2);
         self.outcomes.successes == 0 && self.since_last_success().count() >= share as usize
     }
 

@@ -9,7 +9,7 @@ use super::verdict::{Verdict, Weight, is_known_to_be_down};
 use super::vouching::Doubt;
 use super::{Context, Health};
 use crate::engine::nodes::NodeId;
-use crate::model::{AppKey, Pod, Time};
+use crate::model::{AppKey, Pod, Time, keys};
 
 impl Health {
     pub(super) fn see_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, cx: &mut Context) {
@@ -18,15 +18,34 @@ impl Health {
             self.apply_ruling(ruling, cx);
         }
         let Some(membership) = &pod.membership else { return };
+        let app = || AppKey { namespace: pod.namespace().clone(), id: membership.app_id.clone() };
+        if old.is_none()
+            && let Some(job) = self.pods.job_of(pod, membership)
+            && let Some(node) = self.runs.suspect(job, self.settings.avoid_after_failures)
+        {
+            let until = cx.now() + self.settings.application_duration;
+            self.strikes.avoid(app(), node, self.pods.next_stamp(), until);
+        }
         if pod.node.is_none() || pod.is_stake() || old.is_some_and(|old| old.status.has_ended()) {
             return;
         }
-        let report = if new.is_some() {
+        let mut report = if new.is_some() {
             let may_be_old = old.is_none() && !cx.effects.leading();
             self.pods.see(pod, membership, may_be_old, cx.now(), &self.settings)
         } else {
             self.pods.see_gone(pod, membership)
         };
+        let executor =
+            membership.role.and_then(|_| pod.occupant.labels.get(keys::SPARK_EXECUTOR_ID));
+        match executor {
+            Some(id) if new.is_none() || pod.status.has_ended() => {
+                report = self.executors.end(&app(), id, report);
+            }
+            Some(id) => {
+                self.executors.add(id, || self.pods.witness_of(pod, membership), &app(), pod.uid())
+            }
+            None => {}
+        }
         if let Some(report) = report {
             self.hear(report, cx);
         }
@@ -41,7 +60,7 @@ impl Health {
         }
     }
 
-    fn hear(&mut self, report: Report, cx: &mut Context) {
+    pub(super) fn hear(&mut self, report: Report, cx: &mut Context) {
         let (Report::RunsWell(pod) | Report::Ended { pod, .. }) = &report;
         let Some(node) = cx.nodes.named(&pod.node).filter(|node| self.counts(*node, pod)) else {
             return;
@@ -60,6 +79,10 @@ impl Health {
                     self.credit_trial(node, &pod, cx);
                 }
                 self.spread_good_news(node, &pod, true, cx);
+                // An executor exits well whatever became of its work.
+                if let Some(like) = pod.job.zip(pod.kind).filter(|_| driver.is_none()) {
+                    self.vouch_for_other_runs(like, [node].into_iter().collect(), cx);
+                }
             }
             Verdict::Stopped if ran_well => self.count_success(node, &pod),
             Verdict::Succeeded | Verdict::Stopped => {}
@@ -72,7 +95,7 @@ impl Health {
         }
     }
 
-    fn counts(&self, node: NodeId, pod: &Witness) -> bool {
+    pub(super) fn counts(&self, node: NodeId, pod: &Witness) -> bool {
         self.settings.enabled && self.histories.counts(node, pod.stamp)
     }
 
@@ -89,6 +112,10 @@ impl Health {
             self.counters.excused += 1;
         } else if failure.weight == Weight::OnceVouched {
             self.seek_voucher(&failure, cx);
+        } else if failure.weight == Weight::Decisive {
+            let held = self.strike(failure.clone(), cx);
+            self.confirm(held, cx);
+            self.accept_vouched(&failure, cx);
         } else {
             // Spark replaces an executor at once, so steps 1 and 2 cannot wait for the driver.
             let held = self.strike(failure, cx);
@@ -99,7 +126,7 @@ impl Health {
         }
     }
 
-    fn strike(&mut self, failure: Arc<Failure>, cx: &mut Context) -> Held {
+    pub(super) fn strike(&mut self, failure: Arc<Failure>, cx: &mut Context) -> Held {
         let exclusion = self.strikes.add(&failure, &self.histories, cx.now(), &self.settings);
         if exclusion.is_some() {
             cx.effects.evacuate(failure.node);
@@ -123,7 +150,7 @@ impl Health {
     }
 
     /// The failure stands: nothing but the node or the application itself explains it.
-    fn confirm(&mut self, Held { failure, exclusion }: Held, cx: &mut Context) {
+    pub(super) fn confirm(&mut self, Held { failure, exclusion }: Held, cx: &mut Context) {
         if !self.counts(failure.node, &failure.pod) {
             return;
         }
@@ -142,6 +169,7 @@ impl Health {
         self.restart_trial(failure.node, failure.namespace());
         self.tenants.note_failure(&failure, cx.nodes.all().len());
         if failure.weight == Weight::Full {
+            self.runs.note_unvouched(&failure);
             self.seek_voucher(&failure, cx);
         }
     }
@@ -168,7 +196,7 @@ impl Health {
         }
     }
 
-    fn accept_vouched(&mut self, failure: &Arc<Failure>, cx: &mut Context) {
+    pub(super) fn accept_vouched(&mut self, failure: &Arc<Failure>, cx: &mut Context) {
         if !self.counts(failure.node, &failure.pod) {
             return;
         }
@@ -176,6 +204,7 @@ impl Health {
             let held = self.strike(failure.clone(), cx);
             self.confirm(held, cx);
         }
+        self.runs.note_vouched(failure);
         self.counters.vouched_failures += 1;
         if self.histories.add_vouched(failure, self.settings.window) {
             self.judge(failure.node, failure.namespace(), cx);

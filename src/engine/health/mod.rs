@@ -7,7 +7,8 @@
 //!                                      +----------> placement <------------- roster <--> store
 //! ```
 //!
-//! `ladder` leads an outcome along the top row. docs/exclusion.md has the rules.
+//! `ladder` leads an outcome along the top row. `tasks` makes outcomes of what Spark drivers tell,
+//! and `runs` lets a job's other runs vouch. docs/exclusion.md has the rules.
 
 mod cap;
 mod drivers;
@@ -18,9 +19,11 @@ mod placement;
 mod pods;
 mod recent;
 mod roster;
+mod runs;
 mod sentences;
 mod store;
 mod strikes;
+mod tasks;
 mod tenants;
 mod verdict;
 mod view;
@@ -48,6 +51,8 @@ pub struct Health {
     settings: ExclusionSettings,
     pods: pods::Pods,
     drivers: drivers::Drivers,
+    executors: tasks::Executors,
+    runs: runs::Runs,
     strikes: strikes::Strikes,
     tenants: tenants::Tenants,
     vouching: vouching::Vouching,
@@ -160,6 +165,8 @@ impl Plugin for Health {
             Change::Pod { old, new } => self.see_pod(old, new, cx),
             Change::Node { id, old, new } => self.see_node(id, old, new, cx),
             Change::Configured(config) => self.configure(&config.settings.exclusion, cx),
+            Change::Tasks(report) => self.hear_tasks(report, cx),
+            Change::AppEnded(app) if !self.executors.is_followed(app) => self.conclude_run(app, cx),
             Change::Lead => self.roster.stale.extend(nodes.all().iter()),
             Change::Deadline => self.pass_deadlines(cx),
             _ => {}

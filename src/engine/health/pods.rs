@@ -25,6 +25,9 @@ pub struct Witness {
     pub app: AppKey,
     pub node: Text,
     pub likeness: Likeness,
+    /// Its recurring job, and what stands for its like in all the runs of that.
+    pub job: Option<Likeness>,
+    pub kind: Option<Likeness>,
     pub placeholder: bool,
     /// When it was first seen on its node.
     pub stamp: Stamp,
@@ -48,6 +51,12 @@ pub enum Report {
         /// Set for a Spark executor.
         driver: Option<AppKey>,
     },
+}
+
+impl Report {
+    pub fn is_good_news(&self) -> bool {
+        matches!(self, Self::Ended { verdict: Verdict::Succeeded | Verdict::Stopped, .. })
+    }
 }
 
 enum Stage {
@@ -93,9 +102,13 @@ impl Pods {
         settings: &ExclusionSettings,
     ) -> Option<Report> {
         let verdict = Verdict::of(pod);
+        let is_early = membership.node_fault.is_some();
         let (stamp, stage) = match self.stages.remove(pod.uid()) {
             Some(known) => known,
-            None if may_be_old && verdict.is_some() => (self.next_stamp(), Stage::Judged),
+            // A fault that a pod names before it has a node is not that node's.
+            None if (may_be_old && verdict.is_some()) || is_early => {
+                (self.next_stamp(), Stage::Judged)
+            }
             None => (self.next_stamp(), Stage::Starting(now + settings.start_timeout)),
         };
         let running = pod.status.phase == Phase::Running;
@@ -132,6 +145,26 @@ impl Pods {
         let (stamp, stage) = self.stages.remove(pod.uid())?;
         let open = !matches!(stage, Stage::Judged);
         open.then(|| self.end(pod, membership, stamp, &stage, Verdict::Stopped))
+    }
+
+    /// The pod has had its verdict by other means.
+    pub fn close(&mut self, pod: &Uid) {
+        if let Some((stamp, stage)) = self.stages.get_mut(pod)
+            && let Stage::Starting(due) | Stage::Running(due) =
+                std::mem::replace(stage, Stage::Judged)
+        {
+            self.timers.remove(&(due, *stamp));
+        }
+    }
+
+    pub fn job_of(&self, pod: &Pod, membership: &Membership) -> Option<Likeness> {
+        (!membership.job.is_empty())
+            .then(|| self.hasher.hash_one((pod.namespace(), &membership.job)))
+    }
+
+    /// For a pod that has been seen.
+    pub fn witness_of(&self, pod: &Pod, membership: &Membership) -> Witness {
+        self.witness(pod, membership, self.stages.get(pod.uid()).map_or(self.stamp, |it| it.0))
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
@@ -184,7 +217,10 @@ impl Pods {
         let app = AppKey { namespace: pod.namespace().clone(), id: membership.app_id.clone() };
         let Membership { task_group, placeholder, .. } = membership;
         let requests = &pod.occupant.shape.requests;
+        let job = self.job_of(pod, membership).filter(|_| !placeholder);
         Witness {
+            job,
+            kind: job.map(|job| self.hasher.hash_one((job, task_group, requests))),
             name: pod.name.clone(),
             uid: pod.uid().clone(),
             node: pod.node.clone().unwrap_or_default(),

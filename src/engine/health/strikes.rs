@@ -6,6 +6,7 @@ use super::failure::Failure;
 use super::history::Histories;
 use super::pods::Stamp;
 use super::recent::Recent;
+use super::verdict::Weight;
 use crate::config::ExclusionSettings;
 use crate::engine::exclusion::{Exclusion, Scope};
 use crate::engine::nodes::{NodeId, NodeSet};
@@ -55,10 +56,14 @@ impl Strikes {
         strike.failures.push(failure.clone());
         strike.until = until;
         let count = strike.failures.len();
-        strike.excluded = count >= settings.application_failures as usize;
+        let is_decisive = failure.weight == Weight::Decisive;
+        strike.excluded = is_decisive || count >= settings.application_failures as usize;
         strike.excluded.then(|| {
             let evidence = strike.failures.iter().map(|failure| failure.evidence()).collect();
-            let reason = format!("{count} of its pods in a row failed here");
+            let reason = match is_decisive {
+                true => "one of its pods fails its work here".into(),
+                false => format!("{count} of its pods in a row failed here"),
+            };
             Exclusion::new(Scope::of(&pod.app), now, until, reason.into(), evidence)
         })
     }
@@ -80,6 +85,14 @@ impl Strikes {
         strikes.retain(|strike| strike.node != node || strike.excluded);
         if strikes.is_empty() {
             self.0.remove(app);
+        }
+    }
+
+    /// Step 1 for an application that has not failed there itself.
+    pub fn avoid(&mut self, app: AppKey, node: NodeId, stamp: Stamp, until: Time) {
+        let strikes = self.0.renew(app);
+        if strikes.iter().all(|strike| strike.node != node) {
+            strikes.push(Strike { node, stamp, failures: Vec::new(), until, excluded: false });
         }
     }
 

@@ -8,7 +8,9 @@ use crate::model::{Node, Phase, Pod, Text, Trouble};
 const NEVER_THE_NODE: [i32; 10] = [2, 3, 11, 52, 57, 101, 124, 126, 127, 143];
 /// Spark's codes for a local directory that it cannot use, and SIGBUS. No deletion causes these.
 const DISK_FAULTS: [i32; 4] = [53, 54, 55, 135];
-const RUNTIME_ERRORS: [&str; 2] = ["CreateContainerError", "RunContainerError"];
+/// What a container runtime says of a broken node, and of a command that does not exist.
+const START_ERRORS: [&str; 4] =
+    ["StartError", "ContainerCannotRun", "CreateContainerError", "RunContainerError"];
 const PULL_ERRORS: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "ImageInspectError"];
 const DOWN_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
@@ -16,7 +18,9 @@ const DOWN_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     Full,
-    /// It may be a bad image, so it is nothing until a like pod has done well elsewhere.
+    /// The application itself has found the node at fault, so it reaches step 2 at once.
+    Decisive,
+    /// It may be a bad image or command, so it is nothing until a like pod has done well elsewhere.
     OnceVouched,
     /// A neighbour can cause it, so it must not cost anyone else the node.
     ApplicationOnly,
@@ -37,6 +41,9 @@ impl Verdict {
     pub fn of(pod: &Pod) -> Option<Self> {
         let status = &pod.status;
         let trouble = status.trouble.as_deref();
+        if let Some(fault) = pod.membership.as_ref().and_then(|it| it.node_fault.as_ref()) {
+            return Some(Self::Failed(Weight::Decisive, format_smolstr!("it reported: {fault}")));
+        }
         if status.phase == Phase::Succeeded {
             return Some(Self::Succeeded);
         }
@@ -54,13 +61,16 @@ impl Verdict {
             Some(Trouble::Exited { code, reason }) => Some(match reason.as_str() {
                 _ if ended_by_others && !DISK_FAULTS.contains(code) => Self::Stopped,
                 "OOMKilled" => Self::Excused,
+                _ if START_ERRORS.contains(&reason.as_str()) => {
+                    Self::Failed(Weight::OnceVouched, reason.clone())
+                }
                 _ if NEVER_THE_NODE.contains(code) => Self::Excused,
                 "" | "Error" => Self::failed(format_smolstr!("exit code {code}")),
                 _ => Self::failed(format_smolstr!("exit code {code} ({reason:.40})")),
             }),
             _ if ended_by_others => status.has_ended().then_some(Self::Stopped),
-            Some(Trouble::Waiting(reason)) if RUNTIME_ERRORS.contains(&reason.as_str()) => {
-                Some(Self::failed(reason.clone()))
+            Some(Trouble::Waiting(reason)) if START_ERRORS.contains(&reason.as_str()) => {
+                Some(Self::Failed(Weight::OnceVouched, reason.clone()))
             }
             _ => status.has_ended().then(|| Self::failed("phase Failed".into())),
         }

@@ -5,6 +5,7 @@ use super::{Counters, Evidence, ExclusionView, Health, Scope};
 use crate::engine::framework::{Advice, Candidate};
 use crate::engine::nodes::{NodeId, Nodes};
 use crate::engine::wording::{listed, span};
+use crate::model::{AppKey, Text};
 
 const SHOWN_EXCLUSIONS: usize = 5;
 const SHOWN_EVIDENCE: usize = 3;
@@ -12,6 +13,11 @@ const SHOWN_EVIDENCE: usize = 3;
 impl Health {
     pub fn counters(&self) -> Counters {
         self.counters
+    }
+
+    /// Why nothing is heard of an application's tasks, if its driver is followed and cannot be read.
+    pub fn blindness(&self, app: &AppKey) -> Option<&Text> {
+        self.executors.blindness(app)
     }
 
     pub(super) fn exclusions_of(&self, node: NodeId, nodes: &Nodes) -> Vec<ExclusionView> {

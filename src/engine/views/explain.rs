@@ -8,6 +8,7 @@ use super::expected_start::Forecasts;
 use super::{AppState, ExpectedStart, View, counted, span};
 use crate::engine::applications::{App, Ending, PodEntry, PodState, Wait};
 use crate::engine::exclusion::ExclusionView;
+use crate::engine::health::Health;
 use crate::engine::ids::{AppId, EntryId, PodId};
 use crate::engine::wording::listed;
 use crate::model::{AppKey, Membership, Pod, Text, keys};
@@ -294,6 +295,9 @@ impl View<'_> {
         let app = &self.applications[id];
         out.application = Some(app.key.id.clone());
         out.queue = self.quotas.queue_path(id).cloned();
+        if let Some(why) = self.placement.plugin::<Health>().and_then(|it| it.blindness(&app.key)) {
+            out.note("Tasks", format!("Muster is blind to its driver's failed tasks: {why}"));
+        }
         let age = span(self.now.since(app.age.0));
         let (key, name, user) = (&app.key.id, &app.stated.name, &app.stated.user.name);
         let called =

@@ -62,7 +62,7 @@ async fn a_node_with_blocks_is_kept_and_preferred_until_its_application_ends() {
 
 async fn with_block_service() -> Cluster {
     let cluster = Cluster::start().await.with_kubelets().await;
-    cluster.kubectl(&["apply", "-k", "manifests/block-service"]).await;
+    super::tenants::install(&cluster, "default=true").await.must();
     cluster.create(node("a").cpu("64")).await;
     cluster
 }
@@ -72,7 +72,7 @@ fn member(app: &str, role: &str) -> PodBuilder {
 }
 
 async fn start_janitor(cluster: &Cluster, apps: &Path, more: &[&str]) -> Process {
-    let account = cluster.service_account("muster-blocks", "block-janitor").await.must();
+    let account = cluster.service_account("muster-block-service", "blocks-default").await.must();
     let args = [&["janitor", "--interval=100ms", apps.to_str().unwrap()], more].concat();
     cluster.spawn(&account, muster_binary(), args).must()
 }

@@ -135,7 +135,7 @@ fn recovery_from_an_outage_blames_no_node() {
 
 #[test]
 fn two_namespaces_exclude_the_node_for_everyone() {
-    for (worked_before, each) in [(true, 4), (false, 2)] {
+    for (worked_before, each) in [(true, 4), (false, 3)] {
         let mut site = Site::new(3);
         for app in ["a/fine", "b/fine"].iter().filter(|_| worked_before) {
             site.run(app, BAD, 0);

@@ -56,12 +56,10 @@ fn endings_that_a_node_can_cause_count() {
         exited(53),
         exited(137),
         killed("Running", 1, "Error"),
-        killed("Failed", 128, "StartError"),
         crash_looping(1, "Error"),
         with_init(waiting("PodInitializing"), 1),
         refused("UnexpectedAdmissionError"),
         disrupted(refused("Evicted"), "TerminationByKubelet"),
-        waiting("CreateContainerError"),
         waiting("ContainerCreating"),
         json!({"phase": "Pending"}),
     ] {

@@ -264,7 +264,7 @@ impl Site {
         due.is_some()
     }
 
-    fn send(&mut self, event: Event) {
+    pub fn send(&mut self, event: Event) {
         self.engine.handle(self.now, event);
         self.settle();
     }
@@ -292,6 +292,7 @@ impl Site {
             }
             return;
         }
+        let is_replacement = matches!(action, Action::Replace { .. });
         match self.server.carry_out(now, action) {
             Outcome::Bound(pod) => self.bound.push(pod),
             Outcome::Unhandled(Action::Notify(notice)) => self.notices.push(notice),
@@ -299,6 +300,7 @@ impl Site {
                 self.engine.handle(now, Event::WorkloadRead(app, Some(Default::default())));
             }
             Outcome::Unhandled(other) => panic!("unexpected {other:?}"),
+            Outcome::Preempted { .. } if is_replacement => {}
             Outcome::Preempted { message, .. } | Outcome::Failed { message, .. } => {
                 panic!("unexpected: {message}")
             }

@@ -1,6 +1,6 @@
 //! The files in examples/spark ask for what they say.
 
-use muster::model::{Occupant, TaskGroup};
+use muster::model::Occupant;
 use muster::sandbox::objects;
 use muster::spark::{operator_gang, submitted_gang};
 
@@ -9,27 +9,14 @@ fn read(name: &str) -> String {
     std::fs::read_to_string(path).unwrap()
 }
 
-/// The executors' group, and whether they use the block service.
-fn submit(example: &str) -> (TaskGroup, bool) {
-    let (settings, template) =
-        (read(&format!("{example}.conf")), read(&format!("{example}-executor.yaml")));
-    let mut inferred = submitted_gang(&Occupant::default(), &settings, Some(&template)).unwrap();
-    (inferred.gang.groups.remove(1), inferred.uses_block_service)
-}
-
 #[test]
 fn spot_executors_select_and_tolerate_spot_nodes() {
-    let (executors, _) = submit("spot");
+    let (settings, template) = (read("spot.conf"), read("spot-executor.yaml"));
+    let inferred = submitted_gang(&Occupant::default(), &settings, Some(&template)).unwrap();
+    let executors = &inferred.gang.groups[1];
     let rules = &executors.shape.node_rules;
     assert!(rules.selector.has("karpenter.sh/capacity-type", "spot"));
     assert_eq!((rules.tolerations[0].key.as_str(), executors.min_member), ("spot", 4));
-}
-
-#[test]
-fn executors_of_the_block_service_can_share_a_node() {
-    let (executors, uses_block_service) = submit("block-service");
-    assert!(uses_block_service && executors.shape.host_ports.is_empty());
-    assert!(executors.labels.has(muster::engine::block_service::USES_SERVICE, "true"));
 }
 
 #[test]

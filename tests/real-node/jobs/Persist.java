@@ -21,6 +21,7 @@ public final class Persist {
                 return number;
             }).persist(StorageLevel.DISK_ONLY());
             persisted.count();
+            System.out.println("BLOCKS " + spark.sc().applicationId() + " " + persisted.id());
 
             // The driver is listed as an executor too.
             while (spark.sc().statusTracker().getExecutorInfos().length > 1) {
