@@ -3,6 +3,7 @@ import java.lang.reflect.Field;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.spark.SecurityManager;
 import org.apache.spark.SparkConf;
 import org.apache.spark.deploy.ExternalShuffleService;
@@ -18,6 +19,8 @@ import org.apache.spark.network.shuffle.protocol.ExecutorShuffleInfo;
  */
 public final class BlockService {
     public static void main(String[] arguments) throws Exception {
+        // The image has no name for this user, and Hadoop needs one before any secret is checked.
+        UserGroupInformation.setLoginUser(UserGroupInformation.createRemoteUser("spark"));
         SparkConf conf = new SparkConf();
         SecurityManager security = new SecurityManager(
             conf, SecurityManager.$lessinit$greater$default$2(), SecurityManager.$lessinit$greater$default$3());

@@ -65,7 +65,7 @@ become_node() {
     exec "${ISOLATED[@]}" "$HERE/node.sh" "$1"
 }
 
-has_own_network() { [[ $(readlink "/proc/$1/ns/net") != $(readlink /proc/self/ns/net) ]]; }
+has_own_network() { [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]; }
 
 # add_nodes NUMBER...: those that are there already stay.
 add_nodes() {

@@ -81,7 +81,7 @@ spark_image() {
     "$JAVA_HOME/bin/jar" cf "$root/opt/spark/jobs.jar" -C "$WORK/classes" .
     archive "$root" "docker.io/library/spark:${PYSPARK##*-}" 185 '["/opt/entrypoint.sh"]' \
         PATH=/opt/java/bin:/usr/bin:/bin JAVA_HOME=/opt/java SPARK_HOME=/opt/spark \
-        'JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote'
+        'JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote'
 }
 
 build_images() {

@@ -53,7 +53,10 @@ fn a_node_that_fails_all_pods_is_excluded_and_so_is_one_that_fails_most() {
 #[test]
 fn random_failures_cost_next_to_no_node_time() {
     for_each_seed(1, |seed| {
-        let run = simulation(seed * 5 + 2).run(|_, _, random| failing(0.02, random));
+        // 40 nodes would see too few failures to tell.
+        let small = Simulation::new(seed * 5 + 2, 120, 30 * MINUTE);
+        let simulation = if is_full_size() { simulation(seed * 5 + 2) } else { small };
+        let run = simulation.run(|_, _, random| failing(0.02, random));
         println!("{run}");
         assert!(run.failures.iter().sum::<usize>() > 10);
         assert!(run.excluded_share < 0.005, "{run}");

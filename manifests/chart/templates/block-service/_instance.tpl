@@ -65,8 +65,6 @@ spec:
             - /launcher/BlockService.java
             - BlockService
           env:
-            # The image has no name for this user.
-            - {name: SPARK_USER, value: spark}
             - name: _SPARK_AUTH_SECRET
               valueFrom:
                 secretKeyRef: {name: {{ .instance }}, key: key-base64}
