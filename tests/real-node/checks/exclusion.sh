@@ -1,6 +1,7 @@
 # Failed tasks. Executors' scratch space is all but full on node-3: see node.sh.
 
 SCRATCH=spark.kubernetes.executor.volumes.hostPath.spark-local-dir-scratch
+ON_SCRATCH=(--conf "$SCRATCH.mount.path=/scratch" --conf "$SCRATCH.options.path=/var/lib/scratch")
 
 # submit_shuffle APP MODE SPARK_SUBMIT_ARGUMENT...: three executors, with room for them on any two nodes.
 submit_shuffle() {
@@ -45,7 +46,7 @@ run_ten() {
     placed=0 aborted=0
     for run in {1..10}; do
         app=nightly-$run
-        submit_shuffle "$app" sound "$@" --conf "$SCRATCH.mount.path=/scratch" --conf "$SCRATCH.options.path=/var/lib/scratch"
+        submit_shuffle "$app" sound "$@" "${ON_SCRATCH[@]}"
         wait_for "$app to end" has_ended "$app"
         if prints node-3 executor_nodes "$app"; then
             placed=$((placed + 1))
@@ -75,6 +76,14 @@ check_bad_disk() {
     use_namespace nightly-peer
     run_ten
     echo "bad disk: of 10 applications, these put an executor there: $counts, kube-scheduler $placed ($aborted aborted)"
+}
+
+check_first_run() {
+    add_nodes 2 3
+    use_namespace first-run
+    submit_shuffle guarded sound --conf "$ANNOTATION" "${ON_SCRATCH[@]}" --conf spark.excludeOnFailure.enabled=true
+    expect_result guarded "240 records"
+    prints 'No space left on device' kubectl logs guarded-driver || fail "guarded never met the bad disk"
 }
 
 check_spot() {
