@@ -24,7 +24,7 @@ fn the_defaults_in_the_manual_are_the_real_ones() {
             text += &format!("  {key}: {default}\n");
         }
     }
-    assert_eq!(text.lines().count(), 33);
+    assert_eq!(text.lines().count(), 35);
     assert_eq!(load(&text).settings, Settings::default());
 }
 

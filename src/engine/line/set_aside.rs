@@ -114,7 +114,8 @@ impl Line {
             .then(|| Run { since: it.since, ..Run::default() })
     }
 
-    /// Usage can grow behind set-aside quota: pods are resized, and victims may outstay it.
+    /// Usage can grow behind set-aside quota: pods are resized, victims may outstay it, and it is
+    /// lent. What it then lacks does not come out of a preemptor's.
     pub(super) fn has_quota_set_aside(
         &self,
         id: EntryId,
@@ -123,11 +124,16 @@ impl Line {
     ) -> bool {
         let entry = &self.entries[id];
         let Allotment::SetAside(set_aside) = &entry.allotment else { return false };
+        let is_preemptor = entry.preemption().is_some() || entry.has_preempted;
         set_aside.amount == *demand
             && set_aside.rank.0 != Firmness::Backfill
             && quotas.accounts_of(entry.app).all(|(_, account)| {
                 let mut bounds = account.max.iter().filter(|(it, _)| demand.get(it) > 0);
-                bounds.all(|(it, max)| account.used.get(it) + demand.get(it) <= max)
+                bounds.all(|(it, max)| {
+                    let awaited = account.incoming.get(it) - account.leaving.get(it);
+                    let awaited = if is_preemptor { 0 } else { awaited.max(0) };
+                    account.used.get(it) + awaited + demand.get(it) <= max
+                })
             })
     }
 

@@ -146,40 +146,48 @@ fn flawed_gangs_stop_nobody_and_nobody_preempts_twice_for_one_cause() {
     });
 }
 
+fn check_evictions(seed: u64) {
+    let (mut world, mut random) = contested_cluster(seed);
+    for index in 0..24 {
+        submit_long_work(&mut world, &mut random, &format!("app{index}"));
+        world.run(Duration::from_millis(random.u64(..6000)));
+    }
+    world.run_for("2h");
+    let (preemptions, actions) = (preemptions(&world), world.actions.as_ref().unwrap());
+    assert_nobody_preempts_twice(&preemptions);
+    let mut winners = HashMap::new();
+    for it in &preemptions {
+        let preemptor = application(&it.by[0]);
+        for victim in it.victims.iter().map(application) {
+            let earlier = winners.get(&(victim, preemptor));
+            assert!(earlier.is_none(), "{it:#?} undoes {earlier:#?}");
+            winners.insert((preemptor, victim), it);
+        }
+        // An executor's driver may be preempted or finish meanwhile.
+        let is_soon = |at: Time| it.at <= at && at <= it.at + STARTS_WITHIN;
+        let soon = || actions.iter().filter(|(at, _)| is_soon(*at)).map(|(_, action)| action);
+        let is_driver = |name: &str| name.starts_with(&format!("{preemptor}-driver"));
+        let has_ended = soon()
+            .any(|it| matches!(it, Action::Preempt { pod, .. } if is_driver(&pod.name)))
+            || world
+                .named("")
+                .any(|it| is_driver(&it.pod.name) && it.ended_at.is_some_and(is_soon));
+        let is_bound =
+            |pod: &PodRef| soon().any(|it| matches!(it, Action::Bind(it) if it.pod == *pod));
+        assert!(it.by.iter().all(is_bound) || has_ended, "nothing came of {it:#?}");
+    }
+    drain(world);
+}
+
 #[test]
 fn every_eviction_leads_to_a_start_and_no_two_applications_preempt_each_other_in_turn() {
-    for_each_seed(8, |seed| {
-        let (mut world, mut random) = contested_cluster(seed);
-        for index in 0..24 {
-            submit_long_work(&mut world, &mut random, &format!("app{index}"));
-            world.run(Duration::from_millis(random.u64(..6000)));
-        }
-        world.run_for("2h");
-        let (preemptions, actions) = (preemptions(&world), world.actions.as_ref().unwrap());
-        assert_nobody_preempts_twice(&preemptions);
-        let mut winners = HashMap::new();
-        for it in &preemptions {
-            let preemptor = application(&it.by[0]);
-            for victim in it.victims.iter().map(application) {
-                let earlier = winners.get(&(victim, preemptor));
-                assert!(earlier.is_none(), "{it:#?} undoes {earlier:#?}");
-                winners.insert((preemptor, victim), it);
-            }
-            // An executor's driver may be preempted or finish meanwhile.
-            let is_soon = |at: Time| it.at <= at && at <= it.at + STARTS_WITHIN;
-            let soon = || actions.iter().filter(|(at, _)| is_soon(*at)).map(|(_, action)| action);
-            let is_driver = |name: &str| name.starts_with(&format!("{preemptor}-driver"));
-            let has_ended = soon()
-                .any(|it| matches!(it, Action::Preempt { pod, .. } if is_driver(&pod.name)))
-                || world
-                    .named("")
-                    .any(|it| is_driver(&it.pod.name) && it.ended_at.is_some_and(is_soon));
-            let is_bound =
-                |pod: &PodRef| soon().any(|it| matches!(it, Action::Bind(it) if it.pod == *pod));
-            assert!(it.by.iter().all(is_bound) || has_ended, "nothing came of {it:#?}");
-        }
-        drain(world);
-    });
+    for_each_seed(8, check_evictions);
+}
+
+/// With this seed, the first in line has lent its quota when room comes free for it.
+#[test]
+fn a_lender_does_not_make_up_its_quota_from_a_preemptors() {
+    check_evictions(4114);
 }
 
 #[test]
