@@ -166,7 +166,7 @@ async fn a_node_climbs_the_ladder_stays_there_over_a_restart_and_is_replaced_cle
     cluster.create(keen("keen").namespace("web")).await;
     assert_eq!(cluster.bound("web/keen").await, "good");
     cluster.create(pod("tied").namespace("web").node_selector(HOSTNAME, "bad")).await;
-    assert!(cluster.waits("web/tied", "Unschedulable").await.contains("excluded"));
+    assert!(cluster.waits("web/tied", "AwaitingNodes").await.contains("excluded"));
     cluster.configure("settings.yaml", "exclusion: {taint: true, escapeAfter: 1s}").await;
     assert_eq!(cluster.bound("web/tied").await, "bad");
 
