@@ -45,14 +45,31 @@ impl Previews {
         let dry_run = async {
             let _place = self.places.acquire().await;
             let pods = core_path(&app.namespace, "pods") + "?dryRun=All";
-            let pod =
-                transport.decode(&Call::post(pods, &placeholder::preview(asked)), PATIENCE).await?;
-            Ok::<_, Failure>(Arc::new(as_admitted(&member.shape, &pod)))
+            let admit = async |pod: serde_json::Value| {
+                transport.decode::<wire::Pod>(&Call::post(pods.clone(), &pod), PATIENCE).await
+            };
+            let pod = admit(placeholder::preview(asked)).await?;
+            let mut shape = as_admitted(&member.shape, &pod);
+            // An injector that heeds no opt-out adds its sidecar to placeholders too, which would
+            // then have it twice.
+            if has_sidecar(&pod) {
+                let mut own = placeholder::pod(asked);
+                own["metadata"]["name"] = "".into();
+                own["metadata"]["generateName"] = "ph-".into();
+                if admit(own).await.is_ok_and(|it| has_sidecar(&it)) {
+                    shape.requests = member.shape.requests.clone();
+                }
+            }
+            Ok::<_, Failure>(Arc::new(shape))
         };
         let answer =
             within(PATIENCE, self.known.get(self.hasher.hash_one(likeness), dry_run)).await;
         answer.inspect_err(|failure| debug!("no dry run for {task_group} of {app}: {failure}")).ok()
     }
+}
+
+fn has_sidecar(pod: &wire::Pod) -> bool {
+    pod.spec.containers.len() + pod.spec.init_containers.len() > 1
 }
 
 fn as_admitted(estimate: &Shape, pod: &wire::Pod) -> Shape {

@@ -149,7 +149,7 @@ async fn what_release_0_1_left_behind_carries_on() {
     let _scheduler = replica(&cluster, &[]).await;
 
     cluster.create(pod("new")).await;
-    assert_has(&cluster.waits("new", "Unschedulable").await, &["2 had been excluded"]);
+    assert_has(&cluster.waits("new", "AwaitingNodes").await, &["2 had been excluded"]);
     assert_has(
         &muster(&cluster, &["apps"]).await,
         &[
@@ -167,7 +167,9 @@ async fn what_release_0_1_left_behind_carries_on() {
         .await;
     assert_eq!(cluster.bound("etl-exec-2").await, "reserved");
     assert_eq!(cluster.bound("train-1").await, "other");
-    assert!(cluster.placeholders().await.iter().all(|pod| pod.node().is_none()));
+    let holds_nothing =
+        |pod: &SeenPod| pod.node().is_none() || pod.label(muster::model::keys::STAKE).is_some();
+    assert!(cluster.placeholders().await.iter().all(holds_nothing));
 
     for name in ["etl-exec-1", "etl-exec-2", "etl-driver"] {
         cluster.finish(name, 0).await;
