@@ -88,6 +88,41 @@ metadata:
   namespace: muster
 
 ---
+# Source: muster/templates/questions.yaml
+# How tenants ask Muster: they create a Question in a dry run, and the webhook writes the answer
+# into it. None is ever stored. Unlike an APIService, this leaves discovery and the deletion of
+# namespaces working while Muster is down.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: questions.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  group: muster.dev
+  scope: Cluster
+  names: {kind: Question, singular: question, plural: questions}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            answer: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+# Source: muster/templates/questions.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-questions
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+  - {apiGroups: [muster.dev], resources: [questions], verbs: [create]}
+---
 # Source: muster/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -162,7 +197,7 @@ rules:
   - {apiGroups: [spark.apache.org], resources: [sparkapplications], verbs: [get]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications, scheduledsparkapplications], verbs: [get]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get]}
-  # Asks whether a requester is a workload's operator.
+  # Asks whether a requester is a workload's operator, and what someone who asks may see.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # Publishes its CA, and turns the entries for YuniKorn's pods on and off.
   - apiGroups: [admissionregistration.k8s.io]
@@ -184,6 +219,19 @@ metadata:
     app.kubernetes.io/name: muster
 rules:
   - {apiGroups: [muster.dev], resources: [submitters], verbs: [impersonate]}
+---
+# Source: muster/templates/questions.yaml
+# Anyone may ask. The webhook decides what they are told.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-questions
+  labels:
+    app.kubernetes.io/name: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-questions}
+subjects:
+  - {kind: Group, apiGroup: rbac.authorization.k8s.io, name: "system:authenticated"}
+
 ---
 # Source: muster/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -239,9 +287,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, list, watch, update]}
   # RBAC cannot limit a POST to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-controls], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good], verbs: [create, update, patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-memory], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-memory, muster-history-0, muster-history-1, muster-history-2, muster-history-3, muster-history-4, muster-history-5, muster-history-6, muster-history-7, muster-history-8, muster-history-9, muster-history-10, muster-history-11, muster-usage-0, muster-usage-1, muster-usage-2], verbs: [create, patch]}
 ---
 # Source: muster/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -253,6 +301,10 @@ metadata:
   namespace: muster
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-last-good], verbs: [get, list, watch]}
+  # Finds the leader and asks it on a tenant's behalf, and stores the controls that it allows.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-controls], verbs: [create, patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook-certs], verbs: [get, list, watch, create, patch]}
 ---
 # Source: muster/templates/rbac.yaml
@@ -850,6 +902,16 @@ webhooks:
                     && object.spec[key].all(new, type(new) == map && oldObject.spec[key].exists(old, type(old) == map
                       && [new, old].all(item, item.all(field, field in controls || new[?field] == old[?field])))))))))
             && !('yunikorn.apache.org/user.info' in notes && authorizer.group('muster.dev').resource('submitters').check('impersonate').allowed())))
+  - name: questions.muster.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: Never
+    clientConfig:
+      service: {name: muster-webhook, namespace: muster, path: /mutate}
+    rules:
+      - {apiGroups: [muster.dev], apiVersions: [v1], resources: [questions], operations: [CREATE]}
 ---
 # Source: muster/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

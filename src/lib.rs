@@ -15,10 +15,12 @@ pub mod cli;
 pub mod cluster;
 pub mod config;
 pub mod engine;
+pub mod history;
 mod memo;
 pub mod model;
 mod narrow;
 mod owners;
+pub mod remote;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;
 mod serving;

@@ -64,6 +64,38 @@ groups:
         annotations:
           summary: "Work in {{ $labels.queue }} has waited over 4 hours"
           description: "Run `muster apps --queue {{ $labels.queue }}`, then `muster explain`."
+      - alert: MusterIdleWhileWorkWaits
+        expr: |-
+          (
+            max by (resource) (muster_cluster_capacity)
+            - max by (resource) (muster_cluster_foreign)
+            - max by (resource) (muster_queue_used{queue="root"})
+          ) / max by (resource) (muster_cluster_capacity) > 0.25
+          and max by (resource) (muster_queue_pending{queue="root",resource=~"cpu|.+/.+"}) > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "A quarter of the {{ $labels.resource }} has been idle for 2 hours while work waits for it"
+          description: "`muster explain` on the first that `muster apps` lists says which limit, pause or hold is the cause."
+      - alert: MusterSlowStarts
+        expr: histogram_quantile(0.5, sum by (queue, le) (rate(muster_wait_seconds_bucket[6h]))) > 3600
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "Half of what starts in {{ $labels.queue }} has waited over an hour"
+          description: "`muster apps --ended --queue {{ $labels.queue }} -o csv` says what for."
+      - alert: MusterManyPreemptions
+        expr: sum by (queue) (increase(muster_preempted_pods_total[1h])) > 100
+        labels: {severity: info}
+        annotations:
+          summary: "Over 100 pods of {{ $labels.queue }} were preempted in an hour"
+          description: "It runs far beyond its guarantee. Raise that, or lower its max."
+      - alert: MusterStoreErrors
+        expr: increase(muster_store_errors_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "History and run times are being lost"
+          description: "The log and the dashboard name the ConfigMap. Scheduling goes on."
       - alert: MusterPodsRejected
         expr: muster_waiting_pods{reason="Rejected"} > 0
         for: 30m

@@ -13,7 +13,7 @@ macro_rules! file {
 }
 
 /// Each path, with its media type and its text.
-const FILES: [(&str, &str, &str); 12] = [
+const FILES: [(&str, &str, &str); 13] = [
     ("/", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
     file!("icon.svg", "image/svg+xml"),
     file!("style.css", "text/css; charset=utf-8"),
@@ -25,6 +25,7 @@ const FILES: [(&str, &str, &str); 12] = [
     file!("overview.js", SCRIPT),
     file!("queues.js", SCRIPT),
     file!("applications.js", SCRIPT),
+    file!("history.js", SCRIPT),
     file!("nodes.js", SCRIPT),
 ];
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use super::history::foremost;
+use super::samples::foremost;
 use crate::cluster::{EngineHandle, Role};
 use crate::engine::health::{Counters, Scope};
 use crate::engine::views::{Activity, Amounts, Overview, QueueRow};

@@ -1,47 +1,86 @@
 //! `muster apps`.
 
 use super::Outcome;
+use super::duration::ago;
 use super::remote::with_query;
 use super::report::ReportArgs;
 use super::table::{brief, heading, or_dash, table};
-use crate::engine::views::{AppPage, AppRow, AppState, ExpectedStart, listed, span};
-use crate::model::Time;
+use crate::engine::views::{AppFilter, AppPage, AppRow, AppState, ExpectedStart, listed, span};
+use crate::history::EndedFilter;
+use crate::model::{Command, Text, Time};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this namespace's [default: all]
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(subcommand)]
+    change: Option<Change>,
     /// Every namespace's, which is the default. It is here for kubectl's users.
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
     /// Only those in or below this queue, such as root.etl.
     #[arg(short, long)]
-    queue: Option<String>,
+    queue: Option<Text>,
     /// Only those in this state: Unschedulable, Queued, Rejected, Starting, Running, Idle or Ending.
     #[arg(long, value_parser = state)]
     state: Option<AppState>,
+    /// Only those with this in their name, id, first pod, user, namespace or queue.
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Those that have ended, the latest first.
+    #[arg(long, conflicts_with = "state")]
+    ended: bool,
+    /// Only those that ended within this long, such as 24h or 7d.
+    #[arg(long, requires = "ended", value_name = "DURATION", value_parser = ago)]
+    since: Option<Time>,
+    /// At most this many [default: all, but 200 in a table of ended ones]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
     #[command(flatten)]
     report: ReportArgs,
 }
 
-fn state(text: &str) -> Result<AppState, String> {
-    let known = AppState::ALL.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(text));
-    known.ok_or_else(|| format!("it must be one of {:?}", AppState::ALL))
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Put an application that has not started in another queue. It keeps its age.
+    Move {
+        /// As for `explain`.
+        name: Text,
+        #[arg(short, long)]
+        queue: Text,
+    },
+    /// Put an application that waits at the front of its queue.
+    Promote {
+        /// As for `explain`.
+        name: Text,
+    },
 }
 
-pub fn run(Args { namespace, queue, state, report, .. }: Args) -> Outcome {
-    let queue = queue.map(|path| match path.to_lowercase() {
-        path if path.split('.').next() == Some("root") => path,
-        path => format!("root.{path}"),
-    });
-    let state = state.map(|state| state.to_string());
-    let filter = [
-        ("namespace", namespace.as_deref()),
-        ("queue", queue.as_deref()),
-        ("state", state.as_deref()),
-    ];
-    report.show(|_| with_query("applications", &filter), describe)
+fn state(text: &str) -> Result<AppState, String> {
+    let known = AppState::ALL.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(text));
+    known.ok_or_else(|| format!("it must be one of {:?}; --ended lists the rest", AppState::ALL))
+}
+
+pub fn run(
+    Args { change, queue, state, search, ended, since, limit, report, .. }: Args,
+) -> Outcome {
+    let namespace = report.namespace.clone();
+    match change {
+        Some(Change::Move { name, queue }) => report.command(|namespace| Command::Move {
+            namespace,
+            name: name.clone(),
+            queue: queue.clone(),
+        }),
+        Some(Change::Promote { name }) => {
+            report.command(|namespace| Command::Promote { namespace, name: name.clone() })
+        }
+        None if ended => super::ended::show(
+            EndedFilter { namespace, queue, search, since, limit, ..Default::default() },
+            &report,
+        ),
+        None => {
+            let filter = AppFilter { namespace, queue, state, search, limit, ..Default::default() };
+            report.show(|_| with_query("applications", &filter), describe)
+        }
+    }
 }
 
 fn describe(AppPage { now, applications, .. }: AppPage) -> String {
@@ -94,5 +133,8 @@ fn range(start: &ExpectedStart, now: Time) -> String {
 }
 
 fn first_awaited(start: &ExpectedStart) -> String {
-    listed(start.waits_for.iter().take(1).cloned(), start.awaited)
+    match start.waits_for_names.first() {
+        Some(first) => listed([first.clone()].into_iter(), start.awaited),
+        None => format!("{} in other namespaces", start.awaited),
+    }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use humantime::parse_duration;
 
+use crate::model::Time;
+
 /// A parser for a duration from `least` to `most`.
 pub fn between(
     least: &'static str,
@@ -16,4 +18,9 @@ pub fn between(
         let allowed = range.contains(&duration).then_some(duration);
         allowed.ok_or_else(|| format!("it must be from {least} to {most}"))
     }
+}
+
+/// The time that was this long ago.
+pub fn ago(text: &str) -> Result<Time, String> {
+    between("1s", "3650d")(text).map(|length| Time::from(jiff::Timestamp::now()) - length)
 }

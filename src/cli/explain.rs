@@ -10,18 +10,12 @@ use crate::engine::views::Explanation;
 pub struct Args {
     /// A pod's or an application's name, or app/ID, or KIND/NAME such as job/sweep.
     name: String,
-    /// Its namespace [default: that of the kubeconfig's context]
-    #[arg(short, long)]
-    namespace: Option<String>,
     #[command(flatten)]
     report: ReportArgs,
 }
 
-pub fn run(Args { name, namespace, report }: Args) -> Outcome {
-    let path = |default: &str| {
-        let namespace = namespace.as_deref().unwrap_or(default);
-        with_query("explain", &[("namespace", Some(namespace)), ("name", Some(&name))])
-    };
+pub fn run(Args { name, report }: Args) -> Outcome {
+    let path = |namespace: &str| with_query("explain", [("namespace", namespace), ("name", &name)]);
     report.show(path, |explanation| describe(&explanation))
 }
 

@@ -5,6 +5,7 @@ mod cleanup;
 mod dashboard;
 mod doctor;
 mod duration;
+mod ended;
 mod exclusion;
 mod explain;
 mod input;
@@ -18,6 +19,7 @@ mod sandbox;
 mod scheduler;
 mod simulate;
 mod table;
+mod usage;
 mod validate;
 mod webhook;
 
@@ -50,16 +52,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say why a pod or an application waits, and what would let it start.
+    /// Say why a pod or an application waits and what would let it start, or how it ended.
     Explain(explain::Args),
-    /// Show the queue tree, with what each queue uses and waits for.
-    Queues(report::ReportArgs),
-    /// Show the applications, those that wait first.
+    /// Show the queue tree, or pause or resume a queue.
+    Queues(queues::Args),
+    /// Show the applications, live or ended, or move or promote one.
     #[command(alias = "applications")]
     Apps(apps::Args),
+    /// Show resource-hours by queue, user, namespace or day.
+    Usage(usage::Args),
     /// Show the nodes, or exclude or readmit one.
     Nodes(nodes::Args),
-    /// Forward a port on this machine to the dashboard.
+    /// Serve the dashboard on this machine.
     Dashboard(dashboard::Args),
     /// Check an install, and say what to change.
     Doctor(doctor::Args),
@@ -110,6 +114,7 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Queues(args) => queues::run(args),
         Command::Apps(args) => apps::run(args),
+        Command::Usage(args) => usage::run(args),
         Command::Dashboard(args) => dashboard::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Simulate(args) => simulate::run(args),

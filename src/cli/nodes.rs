@@ -1,5 +1,7 @@
 //! `muster nodes`.
 
+use std::collections::BTreeSet;
+
 use super::report::ReportArgs;
 use super::table::{bar, heading, or_dash, rounded, table};
 use super::{Outcome, exclusion};
@@ -33,16 +35,25 @@ fn describe(nodes: Vec<NodeRow>) -> String {
     if nodes.is_empty() {
         return "No nodes found.\n".into();
     }
-    let names = ["NODE", "STATE", "ZONE", "USAGE", "CPU", "MEMORY", "PODS", "EXCLUDED"];
-    table(std::iter::once(heading(&names)).chain(nodes.iter().map(row)))
+    let all = nodes.iter().flat_map(|node| node.allocatable.iter().filter(|it| it.1 > 0));
+    let is_shown = |resource: &&Resource| {
+        **resource == Resource::Memory
+            || !resource.is_in_bytes()
+            || nodes.iter().any(|node| node.used.of(resource) > 0)
+    };
+    let resources: BTreeSet<_> = all.map(|(resource, _)| resource).collect();
+    let resources: Vec<_> = resources.into_iter().filter(is_shown).collect();
+    let mut names = heading(&["NODE", "STATE", "ZONE", "USAGE"]);
+    names.extend(resources.iter().map(|it| it.name().to_uppercase()).chain(["EXCLUDED".into()]));
+    table(std::iter::once(names).chain(nodes.iter().map(|node| row(node, &resources))))
 }
 
-fn row(node: &NodeRow) -> Vec<String> {
+fn row(node: &NodeRow, resources: &[&Resource]) -> Vec<String> {
     let mut taken = node.used.resources();
     taken += &node.foreign.resources();
-    let of_all = |resource: Resource| {
-        let [taken, all] = [taken.get(&resource), node.allocatable.of(&resource)];
-        format!("{}/{}", rounded(&resource, taken), rounded(&resource, all))
+    let of_all = |resource: &&Resource| match [taken.get(resource), node.allocatable.of(resource)] {
+        [0, 0] => "-".into(),
+        [taken, all] => format!("{}/{}", rounded(resource, taken), rounded(resource, all)),
     };
     let exclusion = |ExclusionView { exclusion, on_trial, .. }: &ExclusionView| match on_trial {
         true => format!("on trial for {}", exclusion.scope),
@@ -54,14 +65,7 @@ fn row(node: &NodeRow) -> Vec<String> {
         0 => first,
         more => format!("{first} (and {more} more)"),
     });
-    vec![
-        node.name.to_string(),
-        node.state.to_string(),
-        or_dash(node.zone.as_ref()),
-        bar(taken.dominant_share(&node.allocatable.resources())),
-        of_all(Resource::Cpu),
-        of_all(Resource::Memory),
-        of_all(Resource::Pods),
-        or_dash(excluded),
-    ]
+    let usage = bar(taken.dominant_share(&node.allocatable.resources()));
+    let first = [node.name.to_string(), node.state.to_string(), or_dash(node.zone.as_ref()), usage];
+    first.into_iter().chain(resources.iter().map(of_all)).chain([or_dash(excluded)]).collect()
 }

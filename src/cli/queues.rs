@@ -4,12 +4,36 @@ use std::collections::HashMap;
 
 use super::Outcome;
 use super::report::ReportArgs;
-use super::table::{bar, brief, heading, table};
-use crate::engine::views::{AppState, Overview, QueueRow};
-use crate::model::Quota;
+use super::table::{bar, brief, brief_with, heading, table};
+use crate::engine::views::{Overview, QueueRow};
+use crate::model::{Command, Quota, Text};
 
-pub fn run(report: ReportArgs) -> Outcome {
-    report.show(|_| "queues".into(), |overview| describe(&overview))
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    change: Option<Change>,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Start nothing new in a queue or below it. What waits keeps its place.
+    Pause { queue: Text },
+    /// Undo `pause`.
+    Resume { queue: Text },
+}
+
+pub fn run(Args { change, report }: Args) -> Outcome {
+    match change {
+        Some(Change::Pause { queue }) => {
+            report.command(|_| Command::Pause { queue: queue.clone() })
+        }
+        Some(Change::Resume { queue }) => {
+            report.command(|_| Command::Resume { queue: queue.clone() })
+        }
+        None => report.show(|_| "queues".into(), |overview| describe(&overview)),
+    }
 }
 
 fn describe(Overview { queues, capacity, .. }: &Overview) -> String {
@@ -47,14 +71,19 @@ fn describe(Overview { queues, capacity, .. }: &Overview) -> String {
 fn row(queue: &QueueRow, branch: &str, ceiling: &Quota) -> Vec<String> {
     let ceiling = ceiling.iter().map(|(resource, most)| (resource.clone(), most)).collect();
     let running = queue.activity.count(|state| !state.is_waiting());
+    let state = match (queue.paused, queue.draining) {
+        (true, _) => " (paused)",
+        (_, true) => " (draining)",
+        _ => "",
+    };
     vec![
-        format!("{branch}{}{}", queue.name(), if queue.draining { " (draining)" } else { "" }),
+        format!("{branch}{}{state}", queue.name()),
         bar(queue.used.resources().dominant_share(&ceiling)),
-        brief(&queue.used, false),
+        brief_with(&queue.used, |resource| queue.max.get(resource).is_some()),
         brief(&queue.guaranteed, true),
         brief(&queue.max, true),
         brief(&queue.activity.pending, false),
         queue.max_applications.map_or(running.to_string(), |most| format!("{running}/{most}")),
-        queue.activity.count(AppState::is_waiting).to_string(),
+        queue.activity.waiting_applications.to_string(),
     ]
 }

@@ -7,8 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Outcome;
-use super::remote::{Remote, RemoteArgs, RemoteError};
+use super::remote::RemoteArgs;
 use super::table::printable;
+use crate::model::{Command, Text};
+use crate::remote::{Remote, RemoteError};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -17,13 +19,21 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 pub enum Format {
     Text,
     Json,
+    /// For `apps --ended` and `usage`.
+    Jsonl,
+    /// For `apps --ended` and `usage`.
+    Csv,
 }
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
+    /// The namespace. A tenant's default is that of the kubeconfig's context, and so is everyone's
+    /// for one application. Lists otherwise have all.
+    #[arg(short, long, global = true)]
+    pub namespace: Option<Text>,
     /// The form of the answer.
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    pub output: Format,
     /// Ask again every two seconds, until interrupted.
     #[arg(short, long)]
     watch: bool,
@@ -31,27 +41,43 @@ pub struct ReportArgs {
     pub remote: RemoteArgs,
 }
 
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, RemoteError> {
+    serde_json::from_slice(body).map_err(|error| RemoteError::Stranger(error.to_string()))
+}
+
 impl ReportArgs {
-    /// `path` is given the caller's default namespace.
+    /// `path` is given the namespace of one application.
     pub fn show<T: DeserializeOwned>(
         &self,
-        path: impl FnOnce(&str) -> String,
+        path: impl Fn(&str) -> String,
         text: impl Fn(T) -> String,
     ) -> Outcome {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async {
-            let remote = Remote::new(&self.remote).await?;
-            let path = path(remote.default_namespace());
-            let answer = async || {
-                let body = remote.get(&path).await?;
-                let shown = match self.output {
-                    Format::Text => serde_json::from_slice(&body).map(&text),
-                    Format::Json => {
-                        serde_json::from_slice(&body).map(|it: serde_json::Value| json(&it))
-                    }
-                };
-                shown.map_err(|error| RemoteError::Stranger(error.to_string()))
-            };
+        if matches!(self.output, Format::Jsonl | Format::Csv) {
+            return Err("only `apps --ended` and `usage` have that form; use -o json".into());
+        }
+        self.follow(async |remote| {
+            let body = remote.get(&path(remote.namespace())).await?;
+            match self.output {
+                Format::Json => decode(&body).map(|it: serde_json::Value| json(&it)),
+                _ => decode(&body).map(&text),
+            }
+        })
+    }
+
+    /// Has a command carried out. `command` is given the namespace of one application.
+    pub fn command(&self, command: impl Fn(Text) -> Command) -> Outcome {
+        runtime()?.block_on(async {
+            let remote = self.remote.connect(self.namespace.as_ref()).await?;
+            println!("{}", printable(&remote.command(command(remote.namespace().clone())).await?));
+            Ok(())
+        })
+    }
+
+    /// Prints what `answer` gives, and under `--watch` each change of that.
+    pub fn follow(&self, answer: impl AsyncFn(&Remote) -> Result<String, RemoteError>) -> Outcome {
+        runtime()?.block_on(async {
+            let remote = self.remote.connect(self.namespace.as_ref()).await?;
+            let answer = async || answer(&remote).await;
             let redraws = self.watch && self.output == Format::Text && io::stdout().is_terminal();
             let prefix = if redraws { CLEAR_SCREEN } else { "" };
             let mut last = Ok(answer().await?);
@@ -72,6 +98,10 @@ impl ReportArgs {
             }
         })
     }
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 pub fn json(value: &impl Serialize) -> String {

@@ -11,13 +11,19 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::duration::between;
-use super::report::{Format, json, print};
+use super::report::{json, print};
 use super::table::{heading, or_dash, printable, table};
 use super::{Outcome, explain, input};
 use crate::config::{Config, MAX_FILE_BYTES};
 use crate::engine::views::{counted, span};
 use crate::model::{Text, User};
 use crate::simulate::{Difference, Fate, Forecast, MAX_DUMP_BYTES, Prediction, Scenario};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,23 +1,10 @@
 //! Text for terminals.
 
 use crate::engine::views::Amounts;
+pub use crate::model::printable;
 use crate::model::{Amount, Resource};
 
 const BAR_WIDTH: usize = 10;
-
-/// Tenants choose names and messages, so nothing in one may move the cursor or reorder a line.
-/// The escapes are JSON's, so this is safe on a line of JSON too.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for it in text.chars() {
-        if it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown += &format!("\\u{:04x}", u32::from(it));
-        } else {
-            shown.push(it);
-        }
-    }
-    shown
-}
 
 /// Columns as kubectl lays them out. The first row is the heading.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -45,11 +32,11 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }
 
-/// Rounded for reading: `2.5`, `1.4Gi`.
+/// For reading: `4.25`, `1.4Gi`. Only memory is rounded.
 pub fn rounded(resource: &Resource, amount: Amount) -> String {
     let (size, unit) = match resource {
         Resource::Cpu if amount % 100 != 0 && amount < 1000 => (1, "m"),
-        Resource::Cpu => (1000, ""),
+        Resource::Cpu => return (amount as f64 / 1000.0).to_string(),
         Resource::Memory => [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi")]
             .into_iter()
             .find(|(size, _)| amount >= *size)
@@ -61,8 +48,13 @@ pub fn rounded(resource: &Resource, amount: Amount) -> String {
 
 /// `2 cpu, 1.4Gi`, and any extended resources. Of a limit, everything that it bounds.
 pub fn brief(amounts: &Amounts, is_limit: bool) -> String {
+    brief_with(amounts, |_| is_limit)
+}
+
+/// Pods and storage are shown only where they are limited.
+pub fn brief_with(amounts: &Amounts, is_limited: impl Fn(&Resource) -> bool) -> String {
     let shown = amounts.iter().filter_map(|(resource, amount)| match resource {
-        Resource::Pods | Resource::EphemeralStorage if !is_limit => None,
+        Resource::Pods | Resource::EphemeralStorage if !is_limited(resource) => None,
         Resource::Memory if amount > 0 => Some(rounded(resource, amount)),
         _ => Some(format!("{} {resource}", rounded(resource, amount))),
     });
@@ -88,7 +80,10 @@ mod tests {
 
     #[test]
     fn small_amounts_are_not_rounded_to_nothing() {
-        assert_eq!([10, 500, 2000].map(|it| rounded(&Resource::Cpu, it)), ["10m", "0.5", "2"]);
+        assert_eq!(
+            [10, 500, 2000, 4250].map(|it| rounded(&Resource::Cpu, it)),
+            ["10m", "0.5", "2", "4.25"]
+        );
         assert_eq!(rounded(&Resource::Memory, 1408 << 20), "1.4Gi");
     }
 }

@@ -42,7 +42,8 @@ pub fn run(args: Args) -> Outcome {
         Some((certificate, key)) => CertificateSource::Files { certificate, key },
         None => CertificateSource::SelfManaged { lifetime: args.certificate_lifetime },
     };
-    let options = Options {
+    let options = |cluster_url| Options {
+        cluster_url,
         namespace: args.cluster.namespace,
         config_map: args.cluster.config_map,
         scheduler_names: args.scheduler_names,
@@ -52,7 +53,9 @@ pub fn run(args: Args) -> Outcome {
         shutdown_delay: args.shutdown_delay,
     };
     run_until_signalled(async |stop| {
-        let client = cluster::connect(args.cluster.kubeconfig.as_deref()).await?;
+        let config = cluster::find(args.cluster.kubeconfig.as_deref()).await?;
+        let options = options(config.cluster_url.clone());
+        let client = config.try_into().map_err(cluster::ConnectError::Client)?;
         Ok(webhook::run(client, options, stop).await?)
     })
 }

@@ -9,7 +9,7 @@ use kube::core::{NamespaceResourceScope, PartialObjectMeta};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Map, Value, json};
 
-use super::store::store_name;
+use super::store;
 use super::takeover::marker_name;
 use crate::config::last_good_name;
 use crate::engine::{block_service, health};
@@ -42,7 +42,7 @@ pub struct Cleaned {
 }
 
 /// Resumes the Jobs that Muster suspended, and removes placeholders, marks on nodes, the Lease, the
-/// copy of the configuration and the store.
+/// copy of the configuration, the controls and the store.
 pub async fn clean_up(client: &Client, namespace: &str, config_map: &str) -> Cleaned {
     let mut failures = Vec::new();
     let remove = async |pods, name: String| delete(pods, &name).await;
@@ -57,8 +57,11 @@ pub async fn clean_up(client: &Client, namespace: &str, config_map: &str) -> Cle
         delete(Pods::namespaced(client.clone(), namespace), &marker_name(config_map)).await,
         delete(Api::<Lease>::namespaced(client.clone(), namespace), config_map).await,
         delete(config_maps.clone(), &last_good_name(config_map)).await,
-        delete(config_maps, &store_name(config_map)).await,
+        delete(config_maps.clone(), &model::Controls::name(config_map)).await,
     ];
+    for name in store::names(config_map) {
+        cleaned.failures.extend(delete(config_maps.clone(), &name).await.err());
+    }
     cleaned.failures.extend(outcomes.into_iter().filter_map(Result::err));
     cleaned
 }

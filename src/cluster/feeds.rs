@@ -8,11 +8,11 @@ use tokio_util::task::TaskTracker;
 
 use super::suspended_jobs;
 use super::tasks::Tasks;
-use super::transport::Transport;
+use super::transport::{Transport, core_path};
 use super::watch::{Change, Decodable, Keyed, Watch};
 use super::writes::Writer;
 use crate::engine::{Event, Kind, Object};
-use crate::model::{Node, Pod, Text, wire};
+use crate::model::{Controls, Node, Pod, Text, wire};
 
 /// The way into the engine. Events of one batch are all handled before anything is decided.
 pub(super) type Inbox = mpsc::Sender<Vec<Event>>;
@@ -93,6 +93,13 @@ impl Feeds {
         self.feed(path, kind, move |keyed: Keyed<T>, _| wrap(keyed.value));
     }
 
+    pub fn watch_controls(&self, namespace: &str, name: &str) {
+        let watch = Watch::named(&self.transport, &core_path(namespace, "configmaps"), name);
+        self.follow(watch, Kind::Controls, |keyed: Keyed<Controls>, _| {
+            Object::Controls(keyed.value)
+        });
+    }
+
     /// Waits until every watch's first list is in the engine's inbox.
     pub async fn synced(&self) {
         self.first_lists.wait().await;
@@ -105,7 +112,15 @@ impl Feeds {
         kind: Kind,
         convert: impl Fn(T, bool) -> Object + Send + 'static,
     ) -> Progress {
-        let mut watch = Watch::all(&self.transport, path);
+        self.follow(Watch::all(&self.transport, path), kind, convert)
+    }
+
+    fn follow<T: Decodable>(
+        &self,
+        mut watch: Watch,
+        kind: Kind,
+        convert: impl Fn(T, bool) -> Object + Send + 'static,
+    ) -> Progress {
         let (inbox, mut first_list) = (self.inbox.clone(), Some(self.first_lists.token()));
         let progress = Progress::default();
         let Progress { position, relist } = progress.clone();

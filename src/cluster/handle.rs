@@ -11,6 +11,7 @@ use super::metrics::METRICS;
 use super::writes::Writer;
 use crate::config::Config;
 use crate::engine::Engine;
+use crate::history::Archive;
 use crate::model::Time;
 
 const MAX_WAITING_QUESTIONS: usize = 64;
@@ -49,6 +50,15 @@ pub struct Configuration {
     pub error: Option<String>,
 }
 
+/// How history stands.
+#[derive(Clone, Default)]
+pub struct StoreState {
+    /// `None` until this replica leads and has read the store.
+    pub archive: Option<Arc<Archive>>,
+    /// What was last lost, or could not be read or written.
+    pub error: Option<String>,
+}
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the scheduler is stopping")]
 pub struct Stopping;
@@ -60,6 +70,7 @@ pub struct EngineHandle {
     pub(super) contact: Contact,
     pub(super) writer: watch::Sender<Weak<Writer>>,
     pub(super) configuration: watch::Sender<Arc<Configuration>>,
+    pub(super) store: watch::Sender<StoreState>,
 }
 
 impl EngineHandle {
@@ -71,6 +82,7 @@ impl EngineHandle {
             contact: Default::default(),
             writer: Default::default(),
             configuration: Default::default(),
+            store: Default::default(),
         };
         (handle, receiver)
     }
@@ -104,6 +116,21 @@ impl EngineHandle {
         }
         METRICS.leader.set((self.role() == Role::Leader).into());
         METRICS.gather()
+    }
+
+    pub fn store_error(&self) -> Option<String> {
+        self.store.borrow().error.clone()
+    }
+
+    /// Waits until the store has been read, and brings its usage up to date.
+    pub async fn archive(&self) -> Result<Arc<Archive>, Stopping> {
+        let mut store = self.store.subscribe();
+        let archive =
+            store.wait_for(|it| it.archive.is_some()).await.ok().and_then(|it| it.archive.clone());
+        let archive = archive.ok_or(Stopping)?;
+        let own = archive.clone();
+        self.ask(move |engine, now| super::store::take_usage(engine, &own, now)).await?;
+        Ok(archive)
     }
 
     pub fn configuration(&self) -> Arc<Configuration> {

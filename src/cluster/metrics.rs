@@ -1,18 +1,34 @@
 //! The daemon's own metrics. Every label has a bounded set of values.
 
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use foldhash::HashSet;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    Opts, Registry,
 };
 
-use crate::model::Text;
+use crate::model::{Text, Used};
 
 /// Placement rules can make a queue for each user.
-const MAX_QUEUE_LABELS: usize = 500;
+const MOST_LABELS: usize = 500;
+
+/// The values that one label has had. Further ones are `other`.
+#[derive(Default)]
+struct Labels(Mutex<HashSet<Text>>);
+
+impl Labels {
+    fn of<'a>(&self, name: &'a Text) -> &'a str {
+        let mut known = self.0.lock().expect("a panic ends the process");
+        if known.len() < MOST_LABELS {
+            known.insert(name.clone());
+        }
+        if known.contains(name) { name } else { "other" }
+    }
+}
 
 pub(super) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -32,7 +48,10 @@ pub(super) struct Metrics {
     pub lease_errors: IntCounter,
     pub store_errors: IntCounterVec,
     preempted: IntCounterVec,
-    preempted_queues: Mutex<HashSet<Text>>,
+    waits: HistogramVec,
+    resource_seconds: CounterVec,
+    queues: Labels,
+    namespaces: Labels,
 }
 
 fn add<C: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<C>) -> C {
@@ -55,6 +74,15 @@ impl Metrics {
         )
         .buckets(vec![0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0]);
         let pending = Opts::new("muster_pending_writes", "Writes that are waiting or in flight.");
+        let waits = HistogramOpts::new(
+            "muster_wait_seconds",
+            "From an application's submission to its first bind.",
+        )
+        .buckets(vec![1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 4.0 * 3600.0, 24.0 * 3600.0]);
+        let used = Opts::new(
+            "muster_resource_seconds_total",
+            "Pods' requests, in cores, bytes or units, times seconds.",
+        );
         Self {
             writes: counters(
                 "muster_writes_total",
@@ -92,7 +120,7 @@ impl Metrics {
             lease_errors: counter("muster_lease_errors_total", "Lease requests that failed."),
             store_errors: counters(
                 "muster_store_errors_total",
-                "Failures to read or write the stored run times and past use.",
+                "Failures to read or write the store, and losses of its parts.",
                 &["operation"],
             ),
             preempted: counters(
@@ -100,18 +128,35 @@ impl Metrics {
                 "Pods that were preempted, by their queue.",
                 &["queue"],
             ),
-            preempted_queues: Mutex::default(),
+            waits: add(&registry, HistogramVec::new(waits, &["queue"])),
+            resource_seconds: add(
+                &registry,
+                CounterVec::new(used, &["queue", "namespace", "resource"]),
+            ),
+            queues: Labels::default(),
+            namespaces: Labels::default(),
             registry,
         }
     }
 
     pub fn count_preempted(&self, queue: &Text) {
-        let mut queues = self.preempted_queues.lock().expect("a panic ends the process");
-        if queues.len() < MAX_QUEUE_LABELS {
-            queues.insert(queue.clone());
+        self.preempted.with_label_values(&[self.queues.of(queue)]).inc();
+    }
+
+    pub fn count_wait(&self, queue: &Text, wait: Duration) {
+        self.waits.with_label_values(&[self.queues.of(queue)]).observe(wait.as_secs_f64());
+    }
+
+    pub fn count_usage(&self, used: &Used) {
+        for (payer, amounts) in &used.amounts {
+            let (queue, namespace) =
+                (self.queues.of(&payer.queue), self.namespaces.of(&payer.namespace));
+            for (resource, seconds) in amounts {
+                self.resource_seconds
+                    .with_label_values(&[queue, namespace, resource])
+                    .inc_by(*seconds);
+            }
         }
-        let label = if queues.contains(queue) { queue } else { "other" };
-        self.preempted.with_label_values(&[label]).inc();
     }
 
     pub fn gather(&self) -> Vec<MetricFamily> {

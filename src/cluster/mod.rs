@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! watch -> feeds ------+                 +-> writes -> barrier -> API server
-//! config_map ----------+-> driver(engine)+      |
+//! config_map ----------+-> engine_loop --+      |
 //! lease, takeover -----+       ^----------------+ refusals
 //! ```
 //!
@@ -13,8 +13,8 @@ mod cleanup;
 mod clock;
 mod config_map;
 mod connect;
-mod driver;
 mod drivers;
+mod engine_loop;
 mod feeds;
 mod handle;
 mod inference;
@@ -38,7 +38,7 @@ mod writes;
 
 pub use cleanup::{Cleaned, CleanupError, clean_up};
 pub use connect::{ConnectError, connect, find};
-pub use handle::{Configuration, EngineHandle, Role, Stopping};
+pub use handle::{Configuration, EngineHandle, Role, Stopping, StoreState};
 pub use lease::API_ADDR_ANNOTATION;
 pub use placeholder::trial_pod;
 pub use proxy::is_loopback;

@@ -15,8 +15,8 @@ use super::barrier::Barrier;
 use super::clock::Clock;
 use super::config_map::ConfigFollower;
 use super::connect::ConnectError;
-use super::driver::{INBOX_BATCHES, drive};
 use super::drivers::Drivers;
+use super::engine_loop::{INBOX_BATCHES, drive};
 use super::feeds::{Feeds, Inbox};
 use super::handle::{EngineHandle, Question, Role};
 use super::lease::{self, Candidate, Elector};
@@ -27,7 +27,8 @@ use super::tasks::Tasks;
 use super::transport::Transport;
 use super::writes::Writer;
 use crate::engine::{Engine, Event};
-use crate::model::Text;
+use crate::history::Archive;
+use crate::model::{Controls, Text};
 
 /// The longest that a shutdown waits, first for writes in flight and then to release the lease.
 const SHUTDOWN_STEP: Duration = Duration::from_secs(5);
@@ -109,17 +110,20 @@ impl Replica {
         let (tasks, _end_tasks) = Tasks::new();
         let (inbox, mut events) = mpsc::channel(INBOX_BATCHES);
         let barrier = Barrier::default();
+        let archive = Arc::new(Archive::default());
+        let (cluster, clock) = (&self.cluster, self.clock);
         let writer =
-            Writer::start(&self.cluster, &barrier, inbox.clone(), tasks.clone(), self.clock)?;
+            Writer::start(cluster, &barrier, inbox.clone(), tasks.clone(), archive.clone(), clock)?;
         self.handle.writer.send_replace(Arc::downgrade(&writer));
         let mut drivers = Drivers::new(&self.cluster, inbox.clone(), tasks.clone())?;
         self.handle.configuration.send_replace(Arc::default());
         let (transport, contact) = (Transport::pooled(&self.cluster)?, self.handle.contact.clone());
         let mut elector = Elector::new(&self.candidate, transport, barrier, contact);
-        let store = Store::new(&self.candidate.namespace, &self.candidate.name, &writer);
+        let client = cluster.clone().try_into()?;
+        let store = Store::new(&self.candidate, client, &writer, archive, &self.handle, clock);
 
         tokio::select! {
-            never = drive(&mut engine, &mut events, questions, (&writer, &mut drivers), self.clock) => match never {},
+            never = drive(&mut engine, &mut events, questions, &writer, &mut drivers, self.clock) => match never {},
             () = self.campaign(&mut elector, &inbox, &tasks, &writer, &store) => {
                 warn!("lost the lease; reading the cluster afresh to stand by");
             }
@@ -153,6 +157,7 @@ impl Replica {
         let feeds = Feeds::new(&self.reader, inbox, tasks);
         let pods = feeds.start(self.scheduler_names.clone(), writer);
         let Candidate { namespace, name, .. } = &self.candidate;
+        feeds.watch_controls(namespace, &Controls::name(name));
         let follower = ConfigFollower {
             namespace: namespace.clone(),
             name: name.clone(),
@@ -198,7 +203,7 @@ impl Replica {
         };
         tokio::select! {
             never = lead => match never {},
-            never = store.keep(&self.reader, inbox, &self.handle) => match never {},
+            never = store.keep(&self.reader, inbox) => match never {},
             () = elector.keep() => {}
         }
     }
@@ -217,7 +222,7 @@ async fn hand_over(writer: &Writer, saving: impl Future, elector: &mut Elector<'
     let (drained, saved) =
         tokio::join!(timeout(SHUTDOWN_STEP, writer.drain()), timeout(SHUTDOWN_STEP, saving));
     if saved.is_err() {
-        warn!("could not save the latest run times and past use");
+        warn!("could not save the latest history and run times");
     }
     if drained.is_err() {
         warn!("some writes may still land, so the lease is left to run out");

@@ -16,7 +16,7 @@ pub use manifest::Found;
 pub use problem::ConfigError;
 pub use queues::{
     DEFAULT_QUEUES, Holder, Limit, NodePolicy, NodeSort, Order, Passing, Placement,
-    PreemptionPolicy, QueueSpec, Queues, Rejection, Submission,
+    PreemptionPolicy, QueueSpec, Queues, Rejection, Submission, full_queue_path, is_within_queue,
 };
 pub use settings::{
     AdmissionSettings, ExclusionSettings, GangSettings, PlaceholderSettings, Settings,

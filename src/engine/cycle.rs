@@ -40,7 +40,8 @@ impl Engine {
         }
 
         // 1. Can it run at all under this configuration?
-        if let Some(why) = applications.objection(id, request, cx.scene()) {
+        let objection = applications.objection(id, request, cx.scene());
+        if let Some(why) = objection.or_else(|| applications.pause_for(id, need, cx.scene())) {
             applications.reject(id, why, cx);
             return false;
         }

@@ -36,6 +36,11 @@ impl Scope {
         Self::KINDS[self.breadth()]
     }
 
+    /// For a node's events, which the tenants of `default` can read.
+    pub(crate) fn unnamed(&self) -> &'static str {
+        ["an application", "a namespace", "everyone"][self.breadth()]
+    }
+
     pub(crate) fn of(app: &AppKey) -> Self {
         Self::Application { namespace: app.namespace.clone(), application: app.id.clone() }
     }

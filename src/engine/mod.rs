@@ -43,7 +43,7 @@ pub use protocol::*;
 pub use quota::Scarce;
 
 use crate::config::Config;
-use crate::model::{Namespace, Node, Text, Time};
+use crate::model::{Asker, Controls, Namespace, Node, Text, Time, Used};
 use applications::Applications;
 use framework::{Change, Effects, Plugin};
 use line::{Line, Trigger};
@@ -61,6 +61,8 @@ pub struct Engine {
     preemption_cache: preemption::Cache,
     /// The queues have to be built again before anything is decided.
     are_queues_stale: bool,
+    /// Set only within [`Self::asked_by`].
+    asker: Option<Arc<Asker>>,
 }
 
 /// The layers below `applications`, borrowed apart from it.
@@ -105,6 +107,7 @@ impl Engine {
             applications: Applications::new(seed),
             preemption_cache: preemption::Cache::default(),
             are_queues_stale: false,
+            asker: None,
         };
         engine.configure(engine.quotas.config().clone());
         engine
@@ -121,6 +124,7 @@ impl Engine {
                 self.applications.restore_run_times(memory.run_times);
                 self.quotas.restore_past_use(memory.past_use);
             }
+            Event::Recorded(it) => self.applications.recorded(it, &mut parts!(self)),
             Event::Lead => self.take_the_lead(),
             Event::Inferred(pod, size) => self.applications.inferred(&pod, size, &mut parts!(self)),
             Event::Previewed(asked, admitted) => {
@@ -196,6 +200,11 @@ impl Engine {
         })
     }
 
+    /// What pods have used since this was last called. `None` until it leads.
+    pub fn take_usage(&mut self, now: Time) -> Option<Used> {
+        self.applications.take_usage(now.max(self.effects.now()))
+    }
+
     /// The plugin of this type, if it has one.
     pub fn plugin<P: Plugin>(&self) -> Option<&P> {
         self.placement.plugin()
@@ -262,6 +271,7 @@ impl Engine {
             Object::PriorityClass(it) => {
                 self.applications.protections_mut().set_class(it.name, it.allow_preemption)
             }
+            Object::Controls(controls) => self.controls_changed(controls),
             Object::Storage(object) => self.surroundings_changed(Change::Storage(&object)),
         }
     }
@@ -283,8 +293,13 @@ impl Engine {
                 self.applications.protections_mut().remove_budget(namespace, name)
             }
             Kind::PriorityClass => self.applications.protections_mut().set_class(key.clone(), true),
+            Kind::Controls => self.controls_changed(Controls::default()),
             Kind::Storage(kind) => self.surroundings_changed(Change::StorageGone(kind, key)),
         }
+    }
+
+    fn controls_changed(&mut self, controls: Controls) {
+        self.are_queues_stale |= self.applications.controls_changed(controls, &mut parts!(self));
     }
 
     fn node_changed(&mut self, name: &Text, new: Option<Node>) {

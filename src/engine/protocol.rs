@@ -1,14 +1,15 @@
 //! What goes into the engine and what comes out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::memory::Memory;
 use crate::config::Config;
 use crate::model::storage::{StorageKind, StorageObject, StorageWrite};
 use crate::model::{
-    AppKey, DisruptionBudget, Labels, Namespace, Node, Occupant, Owner, Pod, PodRef, PriorityClass,
-    Record, ResourceQuota, Shape, SuspendedJob, Taint, TaskReport, Text, Time, Uid, Unscheduled,
-    Wanted, Workload,
+    AppKey, Controls, DisruptionBudget, Ended, Labels, Namespace, Node, Occupant, Owner, Pod,
+    PodRef, PriorityClass, Record, ResourceQuota, Shape, SuspendedJob, Taint, TaskReport, Text,
+    Time, Uid, Unscheduled, Wanted, Workload,
 };
 pub use crate::workloads::Inference;
 
@@ -24,6 +25,8 @@ pub enum Event {
     /// What the last leader stored. It comes before [`Event::Lead`], unless the API server is slow
     /// to give it, and not at all if nothing usable is stored.
     Remembered(Box<Memory>),
+    /// How far the last leader stored history and usage. It comes as [`Event::Remembered`] does.
+    Recorded(Box<Recorded>),
     /// An autoscaler has said that it is adding a node for this pod or unbound placeholder. The pod
     /// may be unknown, and its own tenant can say this too. `at` is never in the future.
     ScaleUp { pod: Uid, at: Time },
@@ -42,6 +45,13 @@ pub enum Event {
     Refused(Box<Action>, Refusal),
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Recorded {
+    pub until: Time,
+    /// The applications that ended in the last minutes of that, with when each had started.
+    pub ended: foldhash::HashSet<(AppKey, Time)>,
+}
+
 #[derive(Clone, Debug)]
 pub enum Object {
     Pod(Pod),
@@ -52,6 +62,7 @@ pub enum Object {
     PriorityClass(PriorityClass),
     Storage(StorageObject),
     SuspendedJob(SuspendedJob),
+    Controls(Controls),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +75,7 @@ pub enum Kind {
     PriorityClass,
     Storage(StorageKind),
     SuspendedJob,
+    Controls,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +99,7 @@ pub enum Action {
         /// The victim's.
         queue: Text,
         controller: Option<Owner>,
-        /// What its author created, where that is not its controller.
+        /// The object whose events its author looks at.
         workload: Option<Box<Owner>>,
     },
     /// Set `DisruptionTarget` and delete an executor, so that its driver makes another.
@@ -121,6 +133,8 @@ pub enum Action {
     ReadWorkload(AppKey, Box<Workload>),
     /// Record a Kubernetes event. Under load these may be dropped.
     Notify(Notice),
+    /// Add an application to the history.
+    Archive(Box<Ended>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +145,8 @@ pub struct Binding {
     /// Which of [`keys::EVICTION_KEYS`](crate::model::keys::EVICTION_KEYS) to set, so that
     /// autoscalers do not evict it.
     pub protect: [bool; 2],
+    /// For an application's first pod, how long the application has waited.
+    pub waited: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -192,4 +208,6 @@ pub struct Notice {
 pub enum Subject {
     Pod(PodRef),
     Node { name: Text, uid: Uid },
+    Workload { namespace: Text, object: Box<Owner> },
+    ConfigMap(PodRef),
 }

@@ -2,13 +2,36 @@
 
 use super::health::{Counters, Health};
 use super::views::{
-    AppDetail, AppFilter, AppPage, Explanation, NodeDetail, NodeRow, Overview, Target, Unknown,
-    View, Waiting,
+    AppDetail, AppFilter, AppPage, Denial, Explanation, NodeDetail, NodeRow, Overview, QueueUsers,
+    Target, Unknown, View, Waiting,
 };
 use super::{Engine, layers, parts, preemption};
-use crate::model::Time;
+use crate::model::{Asker, Command, ControlEdit, Time};
+use std::sync::Arc;
 
 impl Engine {
+    /// Within `question`, views hold only what the asker may see. With none, they hold everything.
+    pub fn asked_by<T>(
+        &mut self,
+        asker: Option<Arc<Asker>>,
+        question: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.asker = asker;
+        let answer = question(self);
+        self.asker = None;
+        answer
+    }
+
+    /// What to store so that the asker's command is carried out.
+    pub fn plan_command(&self, now: Time, command: &Command) -> Result<ControlEdit, Denial> {
+        self.view(now).plan_command(command)
+    }
+
+    /// The applications and users that take most of a queue.
+    pub fn queue_users(&self, now: Time, path: &str) -> Option<QueueUsers> {
+        self.view(now).queue_users(path)
+    }
+
     /// The queue tree, with the totals of the cluster.
     pub fn overview(&self, now: Time) -> Overview {
         self.view(now).overview()
@@ -16,7 +39,7 @@ impl Engine {
 
     /// Whether this queue exists now.
     pub fn has_queue(&self, path: &str) -> bool {
-        self.quotas.tree().find(path).is_some()
+        self.view(self.effects.now()).has_queue(path)
     }
 
     /// One page of the applications that match.
@@ -70,7 +93,14 @@ impl Engine {
     }
 
     fn view(&self, now: Time) -> View<'_> {
-        let Self { placement, quotas, line, applications, .. } = self;
-        View { now: now.max(self.effects.now()), placement, quotas, line, applications }
+        let Self { placement, quotas, line, applications, asker, .. } = self;
+        View {
+            now: now.max(self.effects.now()),
+            placement,
+            quotas,
+            line,
+            applications,
+            asker: asker.as_deref(),
+        }
     }
 }

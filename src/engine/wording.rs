@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::model::Resource;
+
 /// A length of time in its two largest units: `45s`, `3m20s`, `2d4h`.
 pub fn span(length: Duration) -> String {
     const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "m"), (1, "s")];
@@ -12,6 +14,15 @@ pub fn span(length: Duration) -> String {
         Some((rest, smaller)) if rest > 0 => format!("{}{unit}{rest}{smaller}", seconds / size),
         _ => format!("{}{unit}", seconds / size),
     }
+}
+
+/// Resource-seconds as a rounded figure and its unit: `1.5` and `cpu-hours`.
+pub fn hours(resource: &str, seconds: f64) -> (String, String) {
+    let (hours, unit) = match Resource::named(resource).is_in_bytes() {
+        true => (seconds / 3600.0 / f64::from(1 << 30), format!("{resource} GiB-hours")),
+        false => (seconds / 3600.0, format!("{resource}-hours")),
+    };
+    (format!("{hours:.*}", if hours < 1.0 { 4 } else { 1 }), unit)
 }
 
 /// `1 pod`, `2 pods`.

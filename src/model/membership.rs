@@ -14,7 +14,7 @@ const LONGEST_FAULT: usize = 100;
 const SPARK_NAMES: [&str; 3] =
     ["sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name", "spark-app-name"];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AppKey {
     pub namespace: Text,
     pub id: Text,
@@ -214,6 +214,12 @@ impl Membership {
     /// Its workload's object, or else its controller.
     pub fn owner(&self) -> Option<&Owner> {
         self.stated_workload.as_ref().map(|it| &it.object).or(self.controller.as_ref())
+    }
+
+    /// The object whose events its author looks at.
+    pub fn described_by(&self) -> Option<&Owner> {
+        let workload = self.stated_workload.as_ref().map(|it| &it.object);
+        workload.filter(|it| !it.api_version.is_empty()).or(self.controller.as_ref())
     }
 
     pub(super) fn user_of(metadata: &Metadata) -> User {

@@ -3,6 +3,8 @@
 //! [`wire`] holds the few fields of each kind that are decoded at all.
 
 mod constraints;
+mod controls;
+mod ended;
 mod gang;
 mod job_name;
 pub mod keys;
@@ -13,10 +15,12 @@ mod membership;
 mod node;
 mod pod;
 mod policy;
+mod printable;
 mod quantity;
 mod record;
 mod requests;
 mod resources;
+mod search;
 mod shape;
 mod status;
 pub mod storage;
@@ -31,6 +35,8 @@ pub use constraints::{
     Affinity, Effect, HostPort, NodeAffinity, NodeSelector, NodeSelectorTerm, PodAffinity,
     PodAffinityTerm, PreferredNodes, PreferredPods, Spread, Taint, Toleration,
 };
+pub use controls::{Asker, Command, Control, ControlEdit, ControlKind, Controls, Sight};
+pub use ended::{Ended, Outcome, Payer, ResourceSeconds, Used, WaitedFor, resource_seconds};
 pub use gang::{
     GangError, GangRequest, GangSize, GangSpec, GangStyle, MAX_GANG_MEMBERS, MAX_TASK_GROUPS,
     TaskGroup, TimeoutPolicy,
@@ -41,9 +47,11 @@ pub use membership::{AppKey, Membership, Role, SparkRole, User};
 pub use node::{Namespace, Node};
 pub use pod::{Occupant, Owner, Pod, PodRef};
 pub use policy::{DisruptionBudget, PriorityClass, ResourceQuota};
+pub use printable::printable;
 pub use quantity::{Quantity, QuantityError};
 pub use record::Record;
 pub use resources::{Amount, Quota, Resource, Resources};
+pub use search::Search;
 pub use shape::{NodeRules, Shape};
 pub use status::{Phase, Status, Trouble, Unscheduled, WaitReason};
 pub use suspended_job::SuspendedJob;

@@ -48,10 +48,13 @@ impl Resource {
         if *self == Self::Cpu { quantity.millis() } else { quantity.units() }
     }
 
+    pub fn is_in_bytes(&self) -> bool {
+        matches!(self, Self::Memory | Self::EphemeralStorage)
+            || self.name().starts_with("hugepages-")
+    }
+
     /// An amount as the shortest exact Kubernetes quantity.
     pub fn show(&self, amount: Amount) -> String {
-        let in_bytes = matches!(self, Self::Memory | Self::EphemeralStorage)
-            || self.name().starts_with("hugepages-");
         if *self == Self::Cpu {
             return if amount % 1000 == 0 {
                 (amount / 1000).to_string()
@@ -59,7 +62,7 @@ impl Resource {
                 format!("{amount}m")
             };
         }
-        if !in_bytes || amount == 0 {
+        if !self.is_in_bytes() || amount == 0 {
             return amount.to_string();
         }
         const SUFFIXES: [(&str, Amount); 8] = [

@@ -36,6 +36,11 @@ pub enum WaitReason {
 impl WaitReason {
     pub const ALL: [Self; 3] = [Self::Rejected, Self::Queued, Self::Unschedulable];
 
+    /// Whether its event is a warning, and the reason of that.
+    pub fn event(self) -> (bool, &'static str) {
+        if self == Self::Queued { (false, "Queued") } else { (true, "FailedScheduling") }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Rejected => "Rejected",
@@ -78,6 +83,8 @@ pub struct Status {
     pub phase: Phase,
     /// When the kubelet took the pod on, before it pulled images.
     pub started: Option<Time>,
+    /// When its last container stopped, once it has ended.
+    pub finished: Option<Time>,
     /// Set by the kubelet when it refuses or evicts the pod.
     pub reason: Text,
     /// The reason of a true `DisruptionTarget` condition.
@@ -115,6 +122,10 @@ impl From<&PodStatus> for Status {
         Self {
             phase: status.phase,
             started: status.start_time,
+            finished: (status.containers())
+                .filter_map(|it| it.state.terminated.as_ref()?.finished_at)
+                .max()
+                .filter(|_| matches!(status.phase, Phase::Succeeded | Phase::Failed)),
             reason: status.reason.clone(),
             disruption: disruption.map(|condition| condition.reason.clone()),
             unscheduled,
@@ -203,4 +214,5 @@ struct ContainerState {
 struct StateDetail {
     reason: Text,
     exit_code: i32,
+    finished_at: Option<Time>,
 }

@@ -1,7 +1,7 @@
 //! Points in time, real or virtual.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -38,6 +38,13 @@ impl Add<Duration> for Time {
     }
 }
 
+impl Sub<Duration> for Time {
+    type Output = Time;
+    fn sub(self, span: Duration) -> Time {
+        Time(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {
         Time(timestamp.as_millisecond())
@@ -53,12 +60,18 @@ impl fmt::Display for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.timestamp().serialize(serializer)
+        match serializer.is_human_readable() {
+            true => self.timestamp().serialize(serializer),
+            false => self.0.serialize(serializer),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Timestamp::deserialize(deserializer).map(Time::from)
+        match deserializer.is_human_readable() {
+            true => Timestamp::deserialize(deserializer).map(Time::from),
+            false => i64::deserialize(deserializer).map(Time),
+        }
     }
 }

@@ -214,6 +214,7 @@ impl<P: StoredPod> ApiServer<P> {
             | Action::Infer(_)
             | Action::ReadWorkload(..)
             | Action::Notify(_)
+            | Action::Archive(_)
             | Action::Expire(_)
             | Action::SuspendJob(_)
             | Action::ResumeJob(_) => {

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use super::Options;
 use super::lookups::Lookups;
+use super::questions::Questions;
 use super::registration::YUNIKORN_CONFIGURATION;
 use crate::config::{AdmissionSettings, Files, last_good_name};
 use crate::model::{Text, User, keys};
@@ -27,6 +28,7 @@ pub struct Context {
     pub config_map: String,
     pub scheduler_names: Vec<Text>,
     pub lookups: Lookups,
+    pub questions: Questions,
     selected_namespaces: Store<PartialObjectMeta<Namespace>>,
     yunikorn_installed: watch::Receiver<bool>,
     settings: watch::Receiver<AdmissionSettings>,
@@ -47,6 +49,7 @@ impl Context {
             config_map: options.config_map.clone(),
             scheduler_names: options.scheduler_names.clone(),
             lookups: Lookups::new(client.clone(), options.scheduler_names.clone()),
+            questions: Questions::new(client, options),
             selected_namespaces,
             yunikorn_installed,
             settings,

@@ -137,12 +137,7 @@ impl Lookups {
             resource_attributes: Some(attributes),
             ..SubjectAccessReviewSpec::default()
         };
-        let ask = async {
-            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-            let review =
-                Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
-            Ok(review.status.is_some_and(|status| status.allowed))
-        };
+        let ask = async { Ok(is_allowed(&self.client, spec).await?) };
         let allowed =
             self.operators.get((user.clone(), namespace.clone(), kind.group, kind.resource), ask);
         tokio::time::timeout(TIMEOUT, allowed).await?
@@ -186,4 +181,10 @@ impl Lookups {
         let application = Owner { api_version, kind, name: name.into(), ..Owner::default() };
         self.fresh_object(namespace, &application).await
     }
+}
+
+pub async fn is_allowed(client: &Client, spec: SubjectAccessReviewSpec) -> kube::Result<bool> {
+    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let review = Api::all(client.clone()).create(&PostParams::default(), &review).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
 }

@@ -15,6 +15,7 @@ mod lookups;
 mod metrics;
 mod operators;
 mod pod;
+mod questions;
 mod registration;
 mod review;
 mod selection;
@@ -41,6 +42,7 @@ use context::Context;
 use metrics::Metrics;
 
 pub struct Options {
+    pub cluster_url: http::Uri,
     pub namespace: String,
     pub config_map: String,
     /// Never empty. Pods are given the first.

@@ -1,5 +1,7 @@
 //! The AdmissionReview on the wire. Objects stay undecoded until their kind is known.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use json_patch::Patch;
 use serde::Deserialize;
@@ -28,6 +30,8 @@ pub struct Request<'a> {
     pub namespace: Text,
     #[serde(default)]
     pub user_info: Requester,
+    #[serde(default)]
+    pub dry_run: bool,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -74,18 +78,16 @@ impl Request<'_> {
 pub struct Requester {
     pub username: Text,
     pub groups: Vec<Text>,
-    pub extra: Extra,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Extra {
-    /// The pod that a service account's token was issued to.
-    #[serde(rename = "authentication.kubernetes.io/pod-uid")]
-    pub pod_uid: Vec<Text>,
+    pub uid: Text,
+    pub extra: BTreeMap<String, Vec<String>>,
 }
 
 impl Requester {
+    /// The pod that a service account's token was issued to.
+    pub fn pod_uids(&self) -> impl Iterator<Item = &String> {
+        self.extra.get("authentication.kubernetes.io/pod-uid").into_iter().flatten()
+    }
+
     pub fn user(&self) -> User {
         User { name: self.username.clone(), groups: self.groups.clone() }
     }

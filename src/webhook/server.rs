@@ -105,6 +105,9 @@ impl Reviewer {
             (Stage::Validate, _, Some(path)) => {
                 ("submitter", template::validate(context, request, path).await)
             }
+            (Stage::Mutate { .. }, "Question", _) => {
+                ("question", context.questions.review(request).await)
+            }
             (Stage::Validate, "ConfigMap", _) => ("config", config_map::validate(context, request)),
             _ => ("other", Ok(Admitted::default())),
         }

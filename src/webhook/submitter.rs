@@ -78,8 +78,8 @@ pub fn record_unless_another(metadata: &mut Metadata, requester: &User) -> Resul
 /// Whether an executor that `requester` creates is the work of its driver's user.
 pub fn acts_for(context: &Context, requester: &Requester, driver: &Driver) -> bool {
     // Drivers often share an account, so a token that was issued to a pod must be this pod's.
-    let is_the_driver = requester.username == driver.account
-        && requester.extra.pod_uid.iter().all(|uid| *uid == driver.uid);
+    let is_the_driver =
+        requester.username == driver.account && requester.pod_uids().all(|uid| *uid == driver.uid);
     is_the_driver || requester.username == driver.user.name || context.trusts(&requester.user())
 }
 

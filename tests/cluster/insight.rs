@@ -2,20 +2,24 @@
 
 mod browser;
 mod commands;
+mod controls;
 mod dashboard;
 mod expected_start;
+mod history;
 mod replay;
 mod rest;
+mod rough_edges;
 mod scale;
 mod scene;
 mod simulate;
+mod tenants;
 
 use std::net::SocketAddr;
 
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
-use muster::sandbox::Identity;
+use muster::sandbox::{Identity, Port, Process, http_get};
 use serde_json::Value;
 
 use crate::harness::*;
@@ -24,6 +28,35 @@ use crate::harness::*;
 async fn muster_as(cluster: &Cluster, user: &Identity, args: &[&str]) -> Result<String, String> {
     let outcome = cluster.run(user, muster_binary(), args).await;
     outcome.map(|(out, _)| out).map_err(|error| error.to_string())
+}
+
+/// Waits until the command succeeds and its output has each phrase, and returns that.
+async fn until_shown(
+    cluster: &Cluster,
+    user: &Identity,
+    args: &[&str],
+    phrases: &[&str],
+) -> String {
+    eventually(&format!("{args:?} to show {phrases:?}"), async || {
+        let shown = muster_as(cluster, user, args).await?;
+        let squeezed = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+        ensure(phrases.iter().all(|it| squeezed.contains(it)), &shown).map(|()| shown)
+    })
+    .await
+}
+
+/// Runs `muster dashboard`, and waits until it serves.
+async fn dashboard_as(cluster: &Cluster, user: &Identity, args: &[&str]) -> (Process, Port) {
+    let port = Port::reserve().must();
+    let number = port.address().port().to_string();
+    let mut process = cluster
+        .spawn(user, muster_binary(), [&["dashboard", "--port", &number], args].concat())
+        .must();
+    process
+        .wait_until(async || http_get(port.address(), "/api/v1/queues").await.map(drop))
+        .await
+        .must();
+    (process, port)
 }
 
 pub async fn muster(cluster: &Cluster, args: &[&str]) -> String {

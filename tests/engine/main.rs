@@ -1,10 +1,12 @@
 //! The engine in virtual time, against a model of the API server.
 
 mod autoscalers;
+mod controls;
 mod exclusion;
 mod explain;
 mod faults;
 mod gangs;
+mod history;
 mod limits;
 mod parsers;
 mod placement;

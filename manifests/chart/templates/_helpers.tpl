@@ -70,3 +70,8 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
+
+{{/* The ConfigMaps of the store, as a list. */}}
+{{- define "muster.store" -}}
+[muster-memory{{ range until 12 }}, muster-history-{{ . }}{{ end }}{{ range until 3 }}, muster-usage-{{ . }}{{ end }}]
+{{- end }}

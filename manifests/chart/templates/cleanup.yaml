@@ -18,7 +18,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good, muster-memory], verbs: [delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good, muster-controls], verbs: [delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ include "muster.store" . }}, verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

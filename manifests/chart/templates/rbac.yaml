@@ -53,9 +53,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, list, watch, update]}
   # RBAC cannot limit a POST to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-controls], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-last-good], verbs: [create, update, patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-memory], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ include "muster.store" . }}, verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -65,7 +65,7 @@ rules:
   # Reads an executor's driver, and a workload for its gang and its author.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- include "muster.rules.kinds" (list . "kind" "verbs: [get]") | trim | nindent 2 }}
-  # Asks whether a requester is a workload's operator.
+  # Asks whether a requester is a workload's operator, and what someone who asks may see.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # Publishes its CA, and turns the entries for YuniKorn's pods on and off.
   - apiGroups: [admissionregistration.k8s.io]
@@ -82,6 +82,10 @@ kind: Role
 {{ include "muster.metadata" (list $ "muster-webhook") }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster, muster-last-good], verbs: [get, list, watch]}
+  # Finds the leader and asks it on a tenant's behalf, and stores the controls that it allows.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-controls], verbs: [create, patch]}
   {{- if eq .Values.certificates.source "self-managed" }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook-certs], verbs: [get, list, watch, create, patch]}
   {{- end }}

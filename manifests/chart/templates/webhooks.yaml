@@ -154,6 +154,10 @@ webhooks:
     rules: {{- include "muster.rules.operators" . | trim | nindent 6 }}
     namespaceSelector: {matchExpressions: [{{ $notExcluded }}, {{ $enforced }}]}
     {{- $authorUnrecorded | include "muster.cel.withPod" | include "muster.condition" | nindent 4 }}
+  - name: questions.muster.dev
+    {{- include "muster.entry" (list $ "/mutate" "Fail") | replace "IfNeeded" "Never" | nindent 4 }}
+    rules:
+      - {apiGroups: [muster.dev], apiVersions: [v1], resources: [questions], operations: [CREATE]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

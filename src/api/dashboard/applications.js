@@ -2,11 +2,12 @@
 
 import { h } from "./dom.js";
 import { amounts, clock, counted, number, span } from "./format.js";
+import { endedTable } from "./history.js";
 import { PAGE, badge, bar, card, empty, facts, get, legend, link, meter, offsetOf, pager, prose, stateFilter, table, title } from "./parts.js";
 
 /** @typedef {import("./format.js").Amounts} Amounts */
 /** @typedef {{minMember: number, placed: number, reserved: number}} Gang */
-/** @typedef {{earliest: string, likely: string, latest: string, waitsFor: string[], awaited: number}} ExpectedStart */
+/** @typedef {{earliest: string, likely: string, latest: string, waitsFor: string[], waitsForNames: string[], awaited: number}} ExpectedStart */
 /**
  * @typedef {{
  *   namespace: string, id: string, name: string, queue: string | null, user: string, state: string, submitted: string,
@@ -25,15 +26,21 @@ import { PAGE, badge, bar, card, empty, facts, get, legend, link, meter, offsetO
  * @typedef {{
  *   namespace: string, pod: string | null, application: string | null, state: string, summary: string,
  *   facts: {topic: string, lines: string[]}[], remedies: string[],
+ *   mentions: Record<string, {namespace: string, id: string}>, ended?: import("./history.js").Ended,
  * }} Explanation
  */
 
+const SHOWN_ENDED = 10;
+
 /** @type {import("./parts.js").View} */
 export async function applications(route) {
-  const { queue, namespace, state, search } = route;
-  /** @type {AppPage} */
-  const page = await get("applications", { queue, namespace, state, search, offset: offsetOf(route), limit: PAGE });
-  const scope = [queue && `in ${queue}`, namespace && `in namespace ${namespace}`].filter(Boolean).join(" ");
+  const { queue, namespace, state, search, waiting } = route;
+  /** @type {[AppPage, import("./history.js").EndedPage | null]} */
+  const [page, past] = await Promise.all([
+    get("applications", { queue, namespace, state, search, waiting, offset: offsetOf(route), limit: PAGE }),
+    search ? get("applications", { state: "Ended", queue, namespace, search, limit: SHOWN_ENDED }) : null,
+  ]);
+  const scope = [waiting && "with pods in line", queue && `in ${queue}`, namespace && `in namespace ${namespace}`].filter(Boolean).join(" ");
   const nothing = scope || state || search
     ? empty("No application matches.")
     : empty(prose('No applications. A pod with the annotation `muster.dev/schedule: "true"` appears here.'));
@@ -43,6 +50,7 @@ export async function applications(route) {
       page.total ? applicationTable(page.applications, page.now) : nothing,
       pager("applications", route, page.total),
     ),
+    past?.total ? card("Ended", link("history", { queue, namespace, search }, `All ${number(past.total)}`), endedTable(past)) : null,
   ];
 }
 
@@ -76,12 +84,12 @@ function ownId({ id, name }) {
  * @param {ExpectedStart} start
  * @param {string} now
  */
-function expectedStart({ earliest, likely, latest, waitsFor, awaited }, now) {
+function expectedStart({ earliest, likely, latest, waitsFor, waitsForNames, awaited }, now) {
   const links = waitsFor.flatMap((key, index) => {
     const slash = key.indexOf("/");
-    return [index ? ", " : ", after ", link("application", { namespace: key.slice(0, slash), name: key.slice(slash + 1) }, key)];
+    return [index ? ", " : ", after ", link("application", { namespace: key.slice(0, slash), name: key.slice(slash + 1) }, waitsForNames[index])];
   });
-  const more = awaited > waitsFor.length && ` and ${number(awaited - waitsFor.length)} more`;
+  const more = awaited > waitsFor.length && links.length > 0 && ` and ${number(awaited - waitsFor.length)} more`;
   return [`Expected to start in ${span(now, likely)} (${span(now, earliest)} to ${span(now, latest)})`, ...links, more];
 }
 
@@ -96,8 +104,9 @@ function progress({ minMember, placed, reserved }, kind = "") {
 
 /** @type {import("./parts.js").View} */
 export async function application(route) {
-  /** @type {{now: string, application: AppDetail, explanation: Explanation}} */
+  /** @type {{now: string, application: AppDetail | null, explanation: Explanation}} */
   const { now, application: app, explanation } = await get("application", { namespace: route.namespace, name: route.name });
+  if (!app) return explained(explanation, route.name);
   const groups = app.taskGroups.filter((it) => it.minMember).map((it) => [h("span.name", {}, it.name), amounts(it.requests), progress(it)]);
   const pods = app.pods.slice(offsetOf(route)).slice(0, PAGE).map((pod) => [
     link("explain", { namespace: app.namespace, name: `pod/${pod.name}` }, pod.name),
@@ -131,17 +140,27 @@ export async function application(route) {
 
 /** @type {import("./parts.js").View} */
 export async function explain({ namespace, name }) {
-  /** @type {Explanation} */
-  const it = await get("explain", { namespace, name });
+  return explained(await get("explain", { namespace, name }), name);
+}
+
+/**
+ * @param {Explanation} it
+ * @param {string} asked
+ */
+function explained(it, asked) {
+  if (it.ended) return [title(it.ended.name, badge(it.ended.outcome), h("span.dim", {}, link("history", { namespace: it.namespace }, it.namespace))), answer(it)];
   const owner = it.application && link("application", { namespace: it.namespace, name: it.application }, `Application ${it.application}`);
-  return [title(it.pod ?? it.application ?? name, badge(it.state), h("span.dim", {}, owner)), answer(it)];
+  return [title(it.pod ?? it.application ?? asked, badge(it.state), h("span.dim", {}, owner)), answer(it)];
 }
 
 /** @param {Explanation} explanation */
-function answer({ summary, facts: known, remedies }) {
+function answer({ summary, facts: known, remedies, mentions }) {
+  /** @param {string} line */
+  const linked = (line) => line.split(/([^\s,]+)/).map((word) =>
+    Object.hasOwn(mentions, word) ? link("application", { namespace: mentions[word].namespace, name: mentions[word].id }, word) : word);
   return h("section.card", {},
     h("p.answer", {}, summary),
-    facts(known.map(({ topic, lines }) => [topic, lines.map((line) => h("div", {}, line))])),
+    facts(known.map(({ topic, lines }) => [topic, lines.map((line) => h("div", {}, linked(line)))])),
     remedies.length > 0 && h("div.remedies", {}, h("h2", {}, "What would let it start"), remedies.map((it) => h("p", {}, prose(it)))),
   );
 }

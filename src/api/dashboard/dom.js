@@ -37,22 +37,54 @@ function isPresent(value) {
 }
 
 /**
- * Makes the children of `shown` like those of `wanted`, changing only what differs.
+ * Makes the children of `shown` like those of `wanted`, changing only what differs. A child with a
+ * `data-key` stays the same element while others come and go, and so keeps the focus.
  * @param {Element} shown
  * @param {Element} wanted
  */
 export function update(shown, wanted) {
-  const [before, after] = [[...shown.childNodes], [...wanted.childNodes]];
-  before.slice(after.length).forEach((extra) => extra.remove());
-  after.forEach((next, index) => {
-    const old = before[index];
-    if (!old) shown.append(next);
-    else if (old.isEqualNode(next)) return;
-    else if (old instanceof Element && next instanceof Element && old.tagName === next.tagName) {
-      copyAttributes(/** @type {HTMLElement} */ (old), next);
-      update(old, next);
-    } else old.replaceWith(next);
-  });
+  const [before, after] = [byKey(shown), byKey(wanted)];
+  before.forEach((old, key) => after.has(key) || old.remove());
+  const focused = document.activeElement;
+  let next = shown.firstChild;
+  for (const [key, fresh] of after) {
+    const child = merge(before.get(key), fresh);
+    if (next && next === before.get(key)) next = child.nextSibling;
+    else shown.insertBefore(child, next);
+  }
+  // An element that is moved loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+/**
+ * Children with no key, or with the same one, are told apart by their order.
+ * @param {Element} parent
+ * @returns {Map<string, ChildNode>}
+ */
+function byKey(parent) {
+  /** @type {Map<string, number>} */
+  const seen = new Map();
+  return new Map([...parent.childNodes].map((child) => {
+    const key = (child instanceof Element && child.getAttribute("data-key")) || "";
+    seen.set(key, (seen.get(key) ?? 0) + 1);
+    return [`${seen.get(key)} ${key}`, child];
+  }));
+}
+
+/**
+ * The node that then stands in the place of `old`.
+ * @param {ChildNode | undefined} old
+ * @param {ChildNode} fresh
+ */
+function merge(old, fresh) {
+  if (old?.isEqualNode(fresh)) return old;
+  if (old instanceof Element && fresh instanceof Element && old.tagName === fresh.tagName) {
+    copyAttributes(/** @type {HTMLElement} */ (old), fresh);
+    update(old, fresh);
+    return old;
+  }
+  old?.replaceWith(fresh);
+  return fresh;
 }
 
 /**

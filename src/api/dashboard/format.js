@@ -3,6 +3,7 @@
 /** @typedef {Record<string, number>} Amounts Millicores for `cpu`, bytes or units for the rest. */
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const CORES = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const BYTE_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];
 /** @type {[number, string][]} */
 const TIME_UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
@@ -24,7 +25,7 @@ export const isBytes = (resource) => /^(memory|ephemeral-storage|hugepages-.*)$/
  * @param {number} value
  */
 export function amount(resource, value = 0) {
-  if (resource === "cpu") return value < 1000 && value % 100 ? `${number(value)}m` : number(value / 1000);
+  if (resource === "cpu") return value < 1000 && value % 100 ? `${number(value)}m` : CORES.format(value / 1000);
   if (!isBytes(resource) || value < 1) return number(value);
   const power = Math.min(Math.floor(Math.log2(value) / 10), BYTE_UNITS.length - 1);
   return number(value / 1024 ** power) + BYTE_UNITS[power];
@@ -46,11 +47,13 @@ export function amounts(all, isLimit = false) {
 export const resourceName = (resource) => ({ cpu: "CPU", memory: "Memory", pods: "Pods" })[resource] ?? resource;
 
 /**
- * The resources that deserve a bar: CPU, memory and the cluster's first accelerator.
+ * The resources that deserve a bar: CPU, memory, every device, and any other that binds.
  * @param {Amounts} capacity
+ * @param {(resource: string) => boolean} binds
  */
-export function mainResources(capacity) {
-  return ["cpu", "memory", ...Object.keys(capacity).filter((it) => it.endsWith("/gpu")).slice(0, 1)];
+export function mainResources(capacity, binds = () => false) {
+  const others = Object.keys(capacity).filter((it) => !["cpu", "memory"].includes(it) && capacity[it] > 0);
+  return ["cpu", "memory", ...others.filter((it) => it.includes("/") || binds(it))];
 }
 
 /**
@@ -68,7 +71,10 @@ export function span(from, to) {
 }
 
 /** @param {string | number} time */
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23", timeZoneName: "short" });
+
+/** @param {string | number} time */
+export const dateAndClock = (time) => `${new Date(time).toLocaleDateString([], { dateStyle: "medium" })}, ${clock(time)}`;
 
 /** @typedef {Record<string, string | number | null | undefined>} Params */
 

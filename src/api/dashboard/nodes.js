@@ -1,7 +1,7 @@
 // The map and list of nodes, and one node.
 
 import { h } from "./dom.js";
-import { address, amount, amounts, clock, counted, mainResources, number, resourceName } from "./format.js";
+import { address, amount, amounts, clock, counted, dateAndClock, mainResources, number, resourceName } from "./format.js";
 import { PAGE, badge, bar, card, empty, facts, get, legend, link, meter, offsetOf, pager, prose, spaced, stateFilter, table, title } from "./parts.js";
 
 /** @typedef {import("./format.js").Amounts} Amounts */
@@ -17,7 +17,7 @@ import { PAGE, badge, bar, card, empty, facts, get, legend, link, meter, offsetO
  *   held?: boolean, exclusions?: Exclusion[],
  * }} NodeRow
  */
-/** @typedef {{kind: "pod" | "slot" | "held" | "foreign", namespace: string | null, pod: string | null, application: string | null, requests: Amounts}} Seat */
+/** @typedef {{kind: "pod" | "slot" | "held" | "foreign", namespace: string | null, pod: string | null, application: string | null, applicationName: string | null, requests: Amounts}} Seat */
 /** @typedef {NodeRow & {labels: Record<string, string>, taints: {key: string, value?: string, effect: string}[], seats: Seat[]}} NodeDetail */
 
 const SHOWN_EXCLUSIONS = 4;
@@ -28,7 +28,7 @@ const USAGE_LEGEND = () => legend({ used: "Muster", foreign: "other schedulers" 
 /** @type {import("./parts.js").View} */
 export async function nodes(route) {
   /** @type {NodeRow[]} */
-  const all = await get("nodes");
+  const all = (await get("nodes")).map(withState);
   if (!all.length) return [title("Nodes"), h("section.card", {}, empty("The cluster has no nodes."))];
   const search = (route.search ?? "").trim().toLowerCase();
   const matching = all.filter(({ name, zone }) => name.includes(search) || zone?.toLowerCase().includes(search));
@@ -40,15 +40,17 @@ export async function nodes(route) {
   if (!found.length) return [heading, h("section.card", {}, empty("No node matches."))];
 
   const exclusions = found.flatMap((it) => it.exclusions ?? []).sort((a, b) => +(a.scope === "application") - +(b.scope === "application"));
-  const resources = mainResources(Object.assign({}, ...found.map((it) => it.allocatable)));
+  const resources = mainResources(
+    Object.fromEntries(found.flatMap((it) => Object.entries(it.allocatable)).filter(([, all]) => all > 0)),
+    (resource) => resource === "pods" || found.some((it) => taken(it, resource) > it.allocatable[resource] / 2),
+  );
   const rows = found.slice(offsetOf(route)).slice(0, PAGE).map((it) => [
     link("node", { name: it.name }, it.name),
     [badge(it.state), it.held && [" ", badge("Held")]].flat(),
     it.zone ?? "–",
     ...resources.map((resource) => usage(it, resource)),
-    number(taken(it, "pods")),
   ]);
-  const key = legend({ load0: "empty", load2: "half", load4: "full", Excluded: "excluded", OnTrial: "on trial", Cordoned: "takes no pods" });
+  const key = legend({ load0: "empty", load2: "half", load4: "full", Excluded: "excluded", OnTrial: "on trial, or excluded for an application", Cordoned: "takes no pods" });
   return [
     heading,
     card("Map", key, map(found)),
@@ -56,11 +58,18 @@ export async function nodes(route) {
       exclusions.length > SHOWN_EXCLUSIONS && h("span.dim", {}, `${SHOWN_EXCLUSIONS} of ${number(exclusions.length)}; each node's page has its own`),
       h("div.row", {}, exclusions.slice(0, SHOWN_EXCLUSIONS).map((it) => h("div", {}, exclusion(it))))),
     card(counted(found.length, "node"), USAGE_LEGEND(),
-      table(["Node", "State", "Zone", ...resources.map(resourceName), "Pods"], rows),
+      table(["Node", "State", "Zone", ...resources.map(resourceName)], rows),
       pager("nodes", route, found.length),
     ),
   ];
 }
+
+/**
+ * A node that is ready for all but some applications must not look healthy.
+ * @template {NodeRow} T
+ * @param {T} node
+ */
+const withState = (node) => (node.state === "Ready" && node.exclusions ? { ...node, state: "PartlyExcluded" } : node);
 
 /**
  * @param {NodeRow} node
@@ -107,7 +116,7 @@ function map(shown) {
 /** @param {Exclusion} exclusion */
 function exclusion({ node, scope, namespace, application, until, reason, evidence = [], manual, onTrial }) {
   const whom = { namespace: `namespace ${namespace}`, application: `application ${namespace}/${application}` }[scope] ?? "everyone";
-  const standing = onTrial ? `is on trial for ${whom}` : `is excluded for ${whom} until ${new Date(until).toLocaleString([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" })}`;
+  const standing = onTrial ? `is on trial for ${whom}` : `is excluded for ${whom} until ${dateAndClock(until)}`;
   const failures = evidence.map(({ pod, cause, at }) => h("li", {}, `${clock(at)} ${pod}: ${cause}`));
   return h("div.exclusion", {},
     h("p", {}, link("node", { name: node }, node), ` ${standing}`),
@@ -119,11 +128,11 @@ function exclusion({ node, scope, namespace, application, until, reason, evidenc
 /** @type {import("./parts.js").View} */
 export async function node({ name = "" }) {
   /** @type {NodeDetail} */
-  const it = await get(`nodes/${encodeURIComponent(name)}`);
-  const seats = it.seats.map(({ kind, namespace, pod, application, requests }) => [
+  const it = withState(await get(`nodes/${encodeURIComponent(name)}`));
+  const seats = it.seats.map(({ kind, namespace, pod, application, applicationName, requests }) => [
     pod ? link("explain", { namespace, name: `pod/${pod}` }, pod) : "–",
     namespace ?? "–",
-    application ? link("application", { namespace, name: application }, application) : "–",
+    application ? link("application", { namespace, name: application }, applicationName || application) : "–",
     SEAT_KINDS[kind],
     amounts(requests),
   ]);

@@ -5,7 +5,7 @@ import { charts } from "./charts.js";
 import { h } from "./dom.js";
 import { amount, counted, mainResources, number, resourceName, span } from "./format.js";
 import { bar, card, empty, get, link } from "./parts.js";
-import { QUEUE_LEGEND, count, queueTable } from "./queues.js";
+import { QUEUE_LEGEND, queueTable, running } from "./queues.js";
 
 const SHOWN_QUEUES = 8;
 const SHOWN_WAITING = 6;
@@ -13,12 +13,11 @@ const SHOWN_WAITING = 6;
 /** @type {import("./parts.js").View} */
 export async function overview() {
   /** @type {[import("./queues.js").Overview, import("./applications.js").AppPage, Element]} */
-  const [cluster, page, history] = await Promise.all([get("queues"), get("applications", { limit: SHOWN_WAITING }), charts("root")]);
-  const waiting = count(cluster.activity, true);
-  const first = page.applications.slice(0, waiting);
+  const [cluster, page, history] = await Promise.all([get("queues"), get("applications", { waiting: "true", limit: SHOWN_WAITING }), charts("root")]);
+  const { total: waiting, applications: first } = page;
   // A parent's figures include its children's, so it is never left out before them.
   const busiest = [...cluster.queues]
-    .sort((a, b) => count(b, true) - count(a, true) || (b.used.cpu ?? 0) - (a.used.cpu ?? 0))
+    .sort((a, b) => b.waitingApplications - a.waitingApplications || (b.used.cpu ?? 0) - (a.used.cpu ?? 0))
     .slice(0, SHOWN_QUEUES);
   const queues = cluster.queues.filter((queue) => busiest.includes(queue));
   const more = cluster.queues.length > queues.length;
@@ -27,7 +26,7 @@ export async function overview() {
     history,
     card("Queues", more ? link("queues", {}, `All ${counted(cluster.queues.length, "queue")}`) : QUEUE_LEGEND(), queueTable(cluster, queues)),
     card("Waiting",
-      waiting > first.length && link("applications", {}, `All ${number(waiting)}`),
+      waiting > first.length && link("applications", { waiting: "true" }, `All ${number(waiting)}`),
       first.length ? applicationTable(first, page.now) : empty("Nothing is waiting."),
     ),
   ];
@@ -39,11 +38,11 @@ function tiles({ now, nodes, excludedNodes, nodesOnTrial, capacity, foreign, pla
   const tile = (view, label, figure, ...rest) => h("a.card.tile", { href: `#/${view}` }, h("small", {}, label), h("b", {}, figure), rest);
   /** @param {string} text */
   const note = (text) => h("small", {}, text);
-  const excluded = excludedNodes.everyone + excludedNodes.namespace;
+  const excluded = excludedNodes.everyone + excludedNodes.namespace + excludedNodes.application;
   const troubled = [excluded && `${number(excluded)} excluded`, nodesOnTrial && `${number(nodesOnTrial)} on trial`];
   const longest = activity.waitingSince && `the longest for ${span(activity.waitingSince, now)}`;
   const rejected = activity.applications.Rejected;
-  const loads = mainResources(capacity).map((it) =>
+  const loads = mainResources(capacity, (it) => root.used[it] + (foreign[it] ?? 0) > capacity[it] / 2).map((it) =>
     tile("queues", resourceName(it),
       [amount(it, root.used[it]), h("span.dim", {}, ` of ${amount(it, capacity[it])}`)],
       bar({ used: root.used[it], foreign: foreign[it] }, capacity[it]),
@@ -51,9 +50,9 @@ function tiles({ now, nodes, excludedNodes, nodesOnTrial, capacity, foreign, pla
     ),
   );
   return [
-    tile("applications?state=Running", "Running", number(count(activity, false)),
+    tile("applications?state=Running", "Running", number(running(activity)),
       note(counted(activity.placedPods, "pod") + (placeholders ? `, ${counted(placeholders, "placeholder")}` : ""))),
-    tile("applications", "Waiting", number(count(activity, true)),
+    tile("applications?waiting=true", "Waiting", number(activity.waitingApplications),
       note([longest, rejected && `${number(rejected)} rejected`].filter(Boolean).join(", ") || "applications")),
     ...loads,
     tile("nodes", "Nodes", number(nodes), note(troubled.filter(Boolean).join(", ") || "none excluded")),

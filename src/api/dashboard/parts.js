@@ -27,7 +27,7 @@ export class Refusal extends Error {
  * @returns {Promise<any>}
  */
 export async function get(path, params = {}) {
-  const reply = await fetch(address(`api/v1/${path}`, params), { signal: AbortSignal.timeout(30_000) });
+  const reply = await fetch(address(`api/v1/${path}`, params), { signal: AbortSignal.timeout(15_000) });
   if (reply.ok) return reply.json();
   const failure = await reply.json().catch(() => ({ message: "this address is not valid" }));
   throw new Refusal(reply.status, failure.message);
@@ -52,7 +52,7 @@ export const title = (text, ...beside) => h("div.title", {}, h("h1", {}, text), 
  * @param {Child[]} body
  */
 export function card(heading, aside, ...body) {
-  return h("section.card", {}, h("div.head", {}, h("h2", {}, heading), aside), ...body);
+  return h("section.card", { "data-key": heading.replace(/[\d,]+ |s\b/g, "") }, h("div.head", {}, h("h2", {}, heading), aside), ...body);
 }
 
 /** @param {Child[]} text */
@@ -65,12 +65,17 @@ export const badge = (state) => h(`span.badge.${state}`, {}, spaced(state));
 export const spaced = (state) => state.replace(/\B[A-Z]/, (letter) => ` ${letter.toLowerCase()}`);
 
 /**
+ * A row is known by its first link, or else by the text of its first cell.
  * @param {string[]} headings
  * @param {Child[][]} rows
  */
 export function table(headings, rows) {
   const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const body = rows.map((cells) => {
+    const row = h("tr", {}, cells.map((cell, column) => h("td", { "data-heading": headings[column] }, cell)));
+    row.dataset.key = row.firstElementChild?.querySelector("a")?.getAttribute("href") ?? row.firstChild?.textContent ?? "";
+    return row;
+  });
   return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
 }
 

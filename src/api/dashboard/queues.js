@@ -10,6 +10,7 @@ import { PAGE, Refusal, badge, bar, card, empty, facts, get, legend, link, meter
 /**
  * @typedef {object} Activity
  * @property {Record<string, number>} applications
+ * @property {number} waitingApplications
  * @property {number} placedPods
  * @property {Amounts} pending
  * @property {string | null} waitingSince
@@ -17,7 +18,7 @@ import { PAGE, Refusal, badge, bar, card, empty, facts, get, legend, link, meter
 /** @typedef {{holder: string, max: Amounts, used: Amounts, maxApplications: number | null, applications: number}} Limit */
 /**
  * @typedef {Activity & {
- *   path: string, leaf: boolean, declared: boolean, draining: boolean, order: string,
+ *   path: string, leaf: boolean, declared: boolean, draining: boolean, paused: boolean, order: string,
  *   guaranteed: Amounts, max: Amounts, maxApplications: number | null, used: Amounts, reserved: Amounts,
  *   sortByPriority: boolean, priorityOffset: number, priorityFence: boolean,
  *   preemption: string, preemptionDelaySeconds: number, limits: Limit[],
@@ -29,6 +30,7 @@ import { PAGE, Refusal, badge, bar, card, empty, facts, get, legend, link, meter
  *   capacity: Amounts, foreign: Amounts, placeholders: number, activity: Activity, queues: Queue[],
  * }} Overview
  */
+/** @typedef {{applications: import("./applications.js").App[], users: {user: string, applications: number, used: Amounts}[], others: Amounts}} Users */
 
 const WAITING = ["Unschedulable", "Queued", "Rejected"];
 const SHOWN_APPLICATIONS = 15;
@@ -36,13 +38,15 @@ const SHOWN_APPLICATIONS = 15;
 export const QUEUE_LEGEND = () => legend({ used: "used", pending: "pending", mark: "guaranteed" });
 
 /**
- * How many applications wait, or how many do not.
+ * How many applications have started.
  * @param {Activity} activity
- * @param {boolean} waiting
  */
-export function count({ applications }, waiting) {
-  return Object.entries(applications).reduce((sum, [state, it]) => sum + (WAITING.includes(state) === waiting ? it : 0), 0);
+export function running({ applications }) {
+  return Object.entries(applications).reduce((sum, [state, it]) => sum + (WAITING.includes(state) ? 0 : it), 0);
 }
+
+/** @param {Queue} queue */
+const standing = ({ paused, draining }) => (paused ? badge("Paused") : draining && badge("Draining"));
 
 /** @type {import("./parts.js").View} */
 export async function queues(route) {
@@ -61,24 +65,40 @@ export async function queues(route) {
 }
 
 /** @type {import("./parts.js").View} */
-export async function queue({ path = "root" }) {
+export async function queue({ path: typed = "root" }) {
+  const path = typed.trim().toLowerCase().replace(/^(?!root(\.|$))/, "root.");
   /** @type {[Overview, import("./applications.js").AppPage, Element]} */
-  const [cluster, page, history] = await Promise.all([get("queues"), get("applications", { queue: path, limit: SHOWN_APPLICATIONS }), charts(path)]);
+  const [cluster, page, history] = await Promise.all([
+    get("queues"), get("applications", { queue: path, waiting: "true", limit: SHOWN_APPLICATIONS }), charts(path),
+  ]);
   const own = cluster.queues.find((it) => it.path === path);
   if (!own) throw new Refusal(404, `There is no queue ${path} now. A dynamic queue goes with its last application.`);
+  /** @type {Users} */
+  const { applications, users, others } = await get(`queues/${encodeURIComponent(path)}/users`);
+  const byUser = users.map((it) => [h("span.name", {}, it.user), number(it.applications), amounts(it.used)]);
+  if (others.pods) byUser.push(["others", "–", amounts(others)]);
+  const byApplication = applications.map((it) => [
+    [link("application", { namespace: it.namespace, name: it.id }, it.name), h("small", {}, `${it.namespace} · ${it.user}`)],
+    number(it.placedPods),
+    amounts(it.used),
+  ]);
   const family = cluster.queues.filter((it) => `${path}.`.startsWith(`${it.path}.`) || parentOf(it.path) === path);
   const limits = own.limits.slice(0, PAGE).map((it) => [it.holder, amounts(it.used), amounts(it.max, true), outOf(it.applications, it.maxApplications)]);
   return [
-    title(path, own.draining && badge("Draining")),
+    title(path, standing(own), h("span.dim", {}, link("applications", { queue: path }, "Applications"), " · ", link("history", { queue: path }, "History"))),
     card("Usage", QUEUE_LEGEND(), queueTable(cluster, family.slice(0, PAGE))),
+    byUser.length > 0 && h("div.row", { "data-key": "users" },
+      card("Largest applications", null, table(["Application", "Pods", "Used"], byApplication)),
+      card("Users", null, table(["User", "Applications", "Used"], byUser)),
+    ),
     history,
     h("div.row", {},
       card("Configuration", null, configuration(own)),
       card("User and group limits", null, limits.length ? table(["Who", "Used", "Max", "Applications"], limits) : empty("No application is under one now.")),
     ),
-    card("Applications",
-      page.total > page.applications.length && link("applications", { queue: path }, `All ${number(page.total)}`),
-      page.total ? applicationTable(page.applications, page.now) : empty("This queue has none."),
+    card("Waiting",
+      page.total > page.applications.length && link("applications", { queue: path, waiting: "true" }, `All ${number(page.total)}`),
+      page.total ? applicationTable(page.applications, page.now) : empty("Nothing is waiting."),
     ),
   ];
 }
@@ -116,7 +136,7 @@ export function queueTable(cluster, shown) {
     path ? Math.min(byPath.get(path)?.max[resource] ?? Infinity, ceiling(parentOf(path), resource)) : (cluster.capacity[resource] ?? 0);
   /** @type {(path: string) => number} */
   const depth = (path) => (shown.some((it) => it.path === parentOf(path)) ? 1 + depth(parentOf(path)) : 0);
-  const resources = mainResources(cluster.capacity);
+  const resources = mainResources(cluster.capacity, (it) => shown.some(({ path, used }) => ceiling(path, it) < cluster.capacity[it] || used[it] > cluster.capacity[it] / 2));
   const rows = shown.map((queue) => {
     const { path, used, pending, guaranteed, waitingSince } = queue;
     const name = depth(path) ? path.slice(path.lastIndexOf(".") + 1) : path;
@@ -125,14 +145,14 @@ export function queueTable(cluster, shown) {
       const drawn = bar({ used: used[it], pending: pending[it] }, most, guaranteed[it]);
       return meter(drawn, `${amount(it, used[it])} of ${amount(it, most)}`, pending[it] ? `+${amount(it, pending[it])}` : "");
     });
-    const waiting = count(queue, true);
+    const waiting = queue.waitingApplications;
     return [
-      h("div.branch.name", { "--depth": depth(path) }, link("queue", { path }, name), queue.draining && [" ", badge("Draining")]),
+      h("div.branch.name", { "--depth": depth(path) }, link("queue", { path }, name), " ", standing(queue)),
       ...meters,
       amounts(guaranteed, true),
       amounts(queue.max, true),
-      outOf(count(queue, false), queue.maxApplications),
-      [waiting ? link("applications", { queue: path }, number(waiting)) : "0", waitingSince && h("small", {}, `up to ${span(waitingSince, cluster.now)}`)],
+      outOf(running(queue), queue.maxApplications),
+      [waiting ? link("applications", { queue: path, waiting: "true" }, number(waiting)) : "0", waitingSince && h("small", {}, `up to ${span(waitingSince, cluster.now)}`)],
     ];
   });
   return table(["Queue", ...resources.map(resourceName), "Guaranteed", "Max", "Running", "Waiting"], rows);

@@ -1,7 +1,6 @@
 //! The configuration in force, checking a new one, and the scheduler's health.
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
@@ -46,8 +45,8 @@ const FIELDS: [&str; 28] = [
 /// Fields whose own keys are the user's, and whose values are text.
 const FREE_FORM: [&str; 4] = ["Guaranteed", "Max", "MaxResources", "Properties"];
 
-pub async fn in_force(State(reader): State<Reader>, headers: HeaderMap) -> Reply {
-    let configuration = reader.handle.configuration();
+pub async fn in_force(reader: Reader, headers: HeaderMap) -> Reply {
+    let configuration = reader.handle().configuration();
     if configuration.parsed.is_none() {
         return Err(Failure::unavailable("the scheduler has no usable configuration yet"));
     }
@@ -104,7 +103,8 @@ pub async fn validate(text: String) -> Reply {
     .await
 }
 
-pub async fn health(State(Reader { handle, .. }): State<Reader>) -> Json<Value> {
+pub async fn health(reader: Reader) -> Json<Value> {
+    let handle = reader.handle();
     let unread = match handle.role() {
         Role::Starting => Some("it is still starting".to_owned()),
         Role::CutOff => Some("it is cut off from the API server".to_owned()),

@@ -7,16 +7,18 @@ mod usage;
 use std::collections::HashMap;
 
 use axum::Router;
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Path, Query, Request};
 use axum::middleware::{self, Next};
 use axum::routing::{get, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::history::{History, Sample};
-use super::reader::Reader;
+use super::past;
+use super::reader::{Reader, Shared};
 use super::reply::{Failure, Reply, render};
+use super::samples::{Sample, Samples};
 use crate::engine::views::{AppFilter, AppState};
+use crate::history::EndedFilter;
 use crate::model::Text;
 
 /// Muster has one partition.
@@ -39,13 +41,13 @@ struct Names {
 
 type Flags = Query<HashMap<String, String>>;
 
-pub fn routes(history: History) -> Router<Reader> {
+pub fn routes(samples: Samples) -> Router<Shared> {
     let counts = |field: &'static str, count: fn(&Sample) -> u32| {
-        let history = history.clone();
-        get(async move |State(reader): State<Reader>| {
+        let samples = samples.clone();
+        get(async move |reader: Reader| {
             reader.check_leading()?;
             let point = |sample: &Sample| json!({"timestamp": shapes::nanoseconds(sample.at), field: count(sample).to_string()});
-            let points: Value = history.of("root").await.iter().map(point).collect();
+            let points: Value = samples.of("root").await.iter().map(point).collect();
             render(|| Ok(points)).await
         })
     };
@@ -82,22 +84,22 @@ async fn check_partition(Path(names): Path<Names>, request: Request, next: Next)
     Ok(next.run(request).await)
 }
 
-async fn clusters(State(reader): State<Reader>) -> axum::Json<Value> {
+async fn clusters(reader: Reader) -> axum::Json<Value> {
     axum::Json(json!([{
-        "startTime": shapes::nanoseconds(reader.started),
+        "startTime": shapes::nanoseconds(reader.started()),
         "rmBuildInformation": [{"rmId": CLUSTER, "buildVersion": env!("CARGO_PKG_VERSION")}],
         "partition": PARTITION,
         "clusterName": CLUSTER,
     }]))
 }
 
-async fn partitions(State(reader): State<Reader>) -> Reply {
+async fn partitions(reader: Reader) -> Reply {
     let overview = reader.list(|engine, now| engine.overview(now)).await?;
-    let config = reader.handle.configuration().parsed.clone().unwrap_or_default();
-    render(move || Ok([shapes::partition(&overview, &config.queues, reader.started)])).await
+    let config = reader.handle().configuration().parsed.clone().unwrap_or_default();
+    render(move || Ok([shapes::partition(&overview, &config.queues, reader.started())])).await
 }
 
-async fn queues(State(reader): State<Reader>, Path(names): Path<Names>, flags: Flags) -> Reply {
+async fn queues(reader: Reader, Path(names): Path<Names>, flags: Flags) -> Reply {
     let overview = reader.list(|engine, now| engine.overview(now)).await?;
     let with_children = names.queue.is_none() || flags.contains_key("subtree");
     let path = names.queue.map_or("root".into(), |path| path.to_lowercase());
@@ -108,11 +110,7 @@ fn no_such_queue() -> Failure {
     Failure::not_found("Queue not found")
 }
 
-async fn applications(
-    State(reader): State<Reader>,
-    Path(names): Path<Names>,
-    flags: Flags,
-) -> Reply {
+async fn applications(reader: Reader, Path(names): Path<Names>, flags: Flags) -> Reply {
     let status =
         flags.get("status").map(|status| status.to_lowercase()).filter(|it| !it.is_empty());
     if status.as_ref().is_some_and(|status| !ACTIVE_STATUSES.contains(&status.as_str())) {
@@ -123,8 +121,11 @@ async fn applications(
         None => None,
         Some("active") => Some(false),
         Some("rejected") => Some(true),
-        // An application is forgotten when it ends.
-        Some("completed") => return render(|| Ok(json!([]))).await,
+        Some("completed") => {
+            let filter = EndedFilter { queue: names.queue, ..EndedFilter::default() };
+            let ended = past::ended(&reader, filter).await?.applications;
+            return render(move || Ok(shapes::encoded(ended.iter().map(shapes::ended)))).await;
+        }
         Some(_) => return Err(Failure::bad_request("state must be active, rejected or completed")),
     };
     let queue = names.queue.map(|path| Text::from(path.to_lowercase()));
@@ -135,11 +136,18 @@ async fn applications(
         namespace: flags.get("namespace").map(Text::from),
         ..AppFilter::default()
     };
+    let AppFilter { queue, id, namespace, .. } = filter.clone();
+    let in_history = EndedFilter { queue, id, namespace, limit: Some(1), ..EndedFilter::default() };
     let found = reader.list(move |engine, _| {
         let exists = filter.queue.as_ref().is_none_or(|path| engine.has_queue(path));
         exists.then(|| engine.application_details(&filter, usize::MAX))
     });
     let mut found = found.await?.ok_or_else(no_such_queue)?;
+    if wants_one && found.is_empty() {
+        let ended = past::ended(&reader, in_history).await?.applications.pop();
+        let ended = ended.ok_or(Failure::not_found("Application not found"))?;
+        return render(move || Ok(shapes::ended(&ended))).await;
+    }
     render(move || {
         found.retain(|app| {
             let state = app.row.state;
@@ -159,7 +167,7 @@ async fn applications(
     .await
 }
 
-async fn nodes(State(reader): State<Reader>, Path(names): Path<Names>) -> Reply {
+async fn nodes(reader: Reader, Path(names): Path<Names>) -> Reply {
     let Some(name) = names.node else {
         let mut nodes = reader.list(|engine, _| engine.node_details()).await?;
         return render(move || {

@@ -12,7 +12,7 @@ use crate::engine::views::{
     Amounts, AppDetail, AppState, NodeDetail, NodeState, Overview, PodRow, QueueRow, SeatKind,
     SeatRow,
 };
-use crate::model::{Amount, Resource, Resources, Time};
+use crate::model::{Amount, Ended, Outcome, Resource, Resources, Time};
 
 pub fn nanoseconds(time: Time) -> i64 {
     time.0.saturating_mul(1_000_000)
@@ -186,9 +186,6 @@ pub fn application(AppDetail { row, task_groups, pods, .. }: &AppDetail) -> Valu
         })
     });
     let log = [("Accepted", Some(row.submitted)), ("Running", row.started)];
-    let log = log.into_iter().filter_map(|(state, at)| {
-        Some(json!({"time": nanoseconds(at?), "applicationState": state}))
-    });
     trimmed(json!({
         "applicationID": row.id,
         "usedResource": amounts(&row.used),
@@ -202,11 +199,40 @@ pub fn application(AppDetail { row, task_groups, pods, .. }: &AppDetail) -> Valu
         "user": row.user,
         "groups": row.groups,
         "rejectedMessage": row.message.as_ref().filter(|_| row.state == AppState::Rejected),
-        "stateLog": log.collect::<Value>(),
+        "stateLog": state_log(log),
         "placeholderData": groups.collect::<Value>(),
         "startTime": row.started.map(|Time(milliseconds)| milliseconds),
         "muster": {"namespace": row.namespace, "state": row.state, "message": row.message},
     }))
+}
+
+pub fn ended(app: &Ended) -> Value {
+    let state = if matches!(app.outcome, Outcome::Failed | Outcome::TimedOut) {
+        "Failed"
+    } else {
+        "Completed"
+    };
+    let log =
+        [("Accepted", Some(app.submitted)), ("Running", app.started), (state, Some(app.ended))];
+    trimmed(json!({
+        "applicationID": app.id,
+        "partition": PARTITION,
+        "queueName": app.queue,
+        "submissionTime": nanoseconds(app.submitted),
+        "finishedTime": nanoseconds(app.ended),
+        "applicationState": state,
+        "user": app.user,
+        "stateLog": state_log(log),
+        "startTime": app.started.map(|Time(milliseconds)| milliseconds),
+        "muster": {"namespace": app.namespace, "state": "Ended", "outcome": app.outcome, "message": app.cause},
+    }))
+}
+
+fn state_log<const N: usize>(states: [(&str, Option<Time>); N]) -> Value {
+    let entry = |(state, at): (&str, Option<Time>)| {
+        Some(json!({"time": nanoseconds(at?), "applicationState": state}))
+    };
+    states.into_iter().filter_map(entry).collect()
 }
 
 pub fn node(NodeDetail { row, labels, seats, .. }: &NodeDetail) -> Value {

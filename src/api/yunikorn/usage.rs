@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use serde_json::{Value, json};
 
 use super::Names;
@@ -29,7 +29,7 @@ struct Tracked {
     groups: BTreeMap<Text, Text>,
 }
 
-pub(super) async fn users(State(reader): State<Reader>, Path(names): Path<Names>) -> Reply {
+pub(super) async fn users(reader: Reader, Path(names): Path<Names>) -> Reply {
     answer(reader, names.user, "User not found", |holder, tracked| {
         let Holder::User(name) = holder else { return None };
         let queues = tracked.root.to_json("root");
@@ -38,7 +38,7 @@ pub(super) async fn users(State(reader): State<Reader>, Path(names): Path<Names>
     .await
 }
 
-pub(super) async fn groups(State(reader): State<Reader>, Path(names): Path<Names>) -> Reply {
+pub(super) async fn groups(reader: Reader, Path(names): Path<Names>) -> Reply {
     answer(reader, names.group, "Group not found", |holder, Tracked { root, .. }| {
         let Holder::Group(name) = holder else { return None };
         let queues = root.to_json("root");
@@ -57,7 +57,7 @@ async fn answer(
     show: for<'a> fn(&'a Holder, &Tracked) -> Option<(&'a Text, Value)>,
 ) -> Reply {
     let page = reader.list(|engine, now| engine.applications(now, &AppFilter::default())).await?;
-    let config = reader.handle.configuration().parsed.clone().unwrap_or_default();
+    let config = reader.handle().configuration().parsed.clone().unwrap_or_default();
     render(move || {
         let mut all = BTreeMap::new();
         let started = page.applications.iter().filter(|app| app.started.is_some());

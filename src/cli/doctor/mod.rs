@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use kube::Client;
 
 use super::Outcome;
-use super::remote::{PATIENCE, root_cause};
 use super::report::print;
 use super::table::printable;
 use crate::cluster::connect;
+use crate::remote::{PATIENCE, root_cause};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::chart;
-use crate::cli::report::{Format, json, print};
+use super::{Format, chart};
+use crate::cli::report::{json, print};
 use crate::cli::table::{heading, printable, table};
 use crate::cli::{Outcome, input};
 use crate::config::Config;
@@ -21,10 +21,10 @@ use crate::simulate::trace::{
 #[command(next_help_heading = "Replaying a job log")]
 #[group(id = "replay", conflicts_with_all = ["cluster", "submit", "user", "groups", "scheduler_names", "horizon"])]
 pub struct Args {
-    /// A job log in the Standard Workload Format, in place of --cluster; - reads standard input.
+    /// A job log in the Standard Workload Format, or exported history, in place of --cluster; - reads standard input.
     #[arg(long, value_name = "LOG")]
     pub trace: Option<PathBuf>,
-    /// The size of the machine [default: the log's MaxProcs]
+    /// The size of the machine [default: the log's MaxProcs, or the most that exported history had in use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CPUS)))]
     cpus: Option<u32>,
     /// Do not tell the scheduler the jobs' time limits.
@@ -65,7 +65,7 @@ pub fn run(
 ) -> Outcome {
     let Args { cpus, ignore_limits, forecasts, queue, chart, .. } = &args.replay;
     let in_log = |error: TraceError| printable(&format!("{}: {error}", log.display()));
-    let trace = Trace::from_swf(&input::read(log, MAX_TRACE_BYTES)?, *cpus).map_err(in_log)?;
+    let trace = Trace::read(&input::read(log, MAX_TRACE_BYTES)?, *cpus).map_err(in_log)?;
     let submission = Submission {
         namespace: args.namespace.clone(),
         queue: queue.clone(),

@@ -7,7 +7,7 @@ use crate::cluster::metrics::METRICS;
 use crate::cluster::protobuf;
 use crate::cluster::transport::{Call, core_path};
 use crate::engine::{Notice, Refusal, Subject};
-use crate::model::{Owner, PodRef, Text, Time, Unscheduled, WaitReason};
+use crate::model::{Owner, PodRef, Text, Time, Unscheduled};
 
 /// An event is not worth more tries than this.
 const MAX_RETRIES: u32 = 8;
@@ -84,17 +84,22 @@ impl Report {
     }
 
     pub(super) fn unscheduled(pod: PodRef, condition: Unscheduled, time: Time) -> Self {
-        let warning = condition.reason != WaitReason::Queued;
-        let reason = if warning { "FailedScheduling" } else { "Queued" };
+        let (warning, reason) = condition.reason.event();
         Self { warning, ..Self::new(pod, reason, Message::Text(condition.message), time) }
     }
 
     pub(super) fn notice(Notice { subject, warning, reason, message }: Notice, time: Time) -> Self {
         let (kind, subject) = match subject {
-            Subject::Pod(pod) => ("Pod", pod),
-            Subject::Node { name, uid } => ("Node", PodRef { name, uid, ..PodRef::default() }),
+            Subject::Pod(pod) => (Kind::Core("Pod"), pod),
+            Subject::ConfigMap(map) => (Kind::Core("ConfigMap"), map),
+            Subject::Node { name, uid } => {
+                (Kind::Core("Node"), PodRef { name, uid, ..PodRef::default() })
+            }
+            Subject::Workload { namespace, object } => {
+                let (name, uid) = (object.name.clone(), object.uid.clone());
+                (Kind::Owner(object), PodRef { namespace, name, uid })
+            }
         };
-        let kind = Kind::Core(kind);
         Self { kind, warning, ..Self::new(subject, reason, Message::Text(message), time) }
     }
 

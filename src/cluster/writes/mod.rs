@@ -42,7 +42,8 @@ use super::transport::{Call, Transport};
 use super::{inference, storage};
 use crate::config::GangSettings;
 use crate::engine::{Action, Event, Kind, Object, Placeholder, Refusal};
-use crate::model::{AppKey, PodRef, Text, Workload};
+use crate::history::{Archive, export};
+use crate::model::{AppKey, Ended, PodRef, Text, Workload};
 
 const BIND_WIDTH: usize = 64;
 const CREATE_WIDTH: usize = 96;
@@ -72,6 +73,7 @@ pub(super) struct Writer {
     background_outlet: Arc<Outlet>,
     reader: kube::Client,
     previews: Previews,
+    archive: Arc<Archive>,
     inbox: Inbox,
     tasks: Tasks,
     clock: Clock,
@@ -92,6 +94,7 @@ impl Writer {
         barrier: &Barrier,
         inbox: Inbox,
         tasks: Tasks,
+        archive: Arc<Archive>,
         clock: Clock,
     ) -> Result<Arc<Self>, kube::Error> {
         let in_doubt = TaskTracker::new();
@@ -107,6 +110,7 @@ impl Writer {
             background_outlet: outlet(TaskTracker::new())?,
             reader: cluster.clone().try_into()?,
             previews: Previews::default(),
+            archive,
             inbox,
             tasks,
             clock,
@@ -219,10 +223,21 @@ impl Writer {
                 self.new_condition.notify_one();
             }
             Action::Notify(notice) => self.report(Report::notice(notice, self.clock.now())),
+            Action::Archive(ended) => self.archive(*ended),
             Action::Preview(asked) => self.tasks.spawn(self.clone().preview(asked)),
             Action::Infer(pod) => self.tasks.spawn(self.clone().infer(pod)),
             Action::ReadWorkload(app, it) => self.tasks.spawn(self.clone().read_workload(app, it)),
         }
+    }
+
+    /// The line is the same under either log format, and is one that `simulate --trace` reads.
+    pub fn archive(&self, ended: Ended) {
+        if tracing::enabled!(target: "muster::history", tracing::Level::INFO) {
+            let line = export::json_line(&ended) + "\n";
+            // A log that cannot be written must not stop scheduling.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+        }
+        self.archive.add(ended);
     }
 
     fn queues(&self) -> MutexGuard<'_, Queues> {
@@ -252,6 +267,10 @@ impl Writer {
                 if pods::bind(write, binding).await? {
                     let (pod, node) = (binding.pod.clone(), binding.node.clone());
                     self.report(Report::scheduled(pod, node, self.clock.now()));
+                    binding
+                        .waited
+                        .into_iter()
+                        .for_each(|it| METRICS.count_wait(&binding.record.queue, it));
                 }
                 Ok(())
             }
@@ -270,6 +289,7 @@ impl Writer {
             | Action::Expire(_)
             | Action::SetUnscheduled(..)
             | Action::Notify(_)
+            | Action::Archive(_)
             | Action::Preview(_)
             | Action::ReadWorkload(..)
             | Action::Infer(_) => unreachable!("`submit` sends these another way"),

@@ -12,7 +12,7 @@ use crate::model::{PodRef, Text, Time, Uid, keys};
 
 /// Whether the pod was bound. It is `false` if the pod is gone, which the watch will show.
 pub(super) async fn bind(write: &mut Write, binding: &Binding) -> Result<bool, Refusal> {
-    let Binding { pod, node, record, protect } = binding;
+    let Binding { pod, node, record, protect, .. } = binding;
     let protection = PROTECTION.into_iter().zip(protect).filter(|it| *it.1).map(|it| it.0);
     let record = record.to_annotation();
     let annotations = protection.chain([(keys::RECORD, record.as_str())]);

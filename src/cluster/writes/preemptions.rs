@@ -75,9 +75,7 @@ impl Writer {
         METRICS.count_preempted(queue);
         let now = self.clock.now();
         let is_news = |owner: &&Owner| self.queues().notified.is_news(&owner.uid, message, now);
-        if let Some(owner) =
-            workload.filter(|it| !it.api_version.is_empty()).or(controller).filter(is_news)
-        {
+        if let Some(owner) = workload.filter(is_news) {
             self.report(Report::on_owner(&pod.namespace, owner, REASON, message, now));
         }
         self.report(Report::ended(pod, REASON, message, now));

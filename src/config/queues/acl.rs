@@ -6,7 +6,7 @@ use crate::config::problem::{Problem, Warnings, quoted};
 use crate::config::yaml::Node;
 use crate::model::{Text, User};
 
-/// A queue's `submitacl` and `adminacl` together, since either lets a user submit.
+/// A queue's `submitacl` or `adminacl`. Either lets a user submit.
 #[derive(Debug, Default)]
 pub(super) struct Acl {
     everyone: bool,

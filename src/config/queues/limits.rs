@@ -30,6 +30,15 @@ pub enum Holder {
     Group(Text),
 }
 
+impl Holder {
+    pub fn includes(&self, user: &User) -> bool {
+        match self {
+            Self::User(name) => *name == user.name,
+            Self::Group(name) => name == "*" || user.groups.contains(name),
+        }
+    }
+}
+
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

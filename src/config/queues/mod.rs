@@ -17,6 +17,7 @@ mod tree;
 
 pub use limits::{Holder, Limit};
 pub use partition::{NodePolicy, NodeSort};
+pub use path::{full_queue_path, is_within_queue};
 pub use placement::{Placement, Rejection, Submission};
 pub use spec::{Order, Passing, PreemptionPolicy, QueueSpec};
 
@@ -99,6 +100,11 @@ impl Queues {
         bounds.cap_guarantee();
         let properties = template.properties.under(&nearest.properties);
         Ok(Arc::new(QueueSpec::dynamic(path.into(), leaf, bounds, &properties)))
+    }
+
+    /// Whether the `adminacl` of the queue, or of one above it, names the user.
+    pub fn is_admin(&self, path: &str, user: &crate::model::User) -> bool {
+        self.tree.is_admin(path, user)
     }
 
     pub(super) fn read(top: &yaml::Node, warnings: &mut Warnings) -> Result<Self, Problem> {

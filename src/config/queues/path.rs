@@ -26,3 +26,16 @@ pub fn is_qualified(path: &str) -> bool {
 pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0))
 }
+
+/// A path as someone has typed it: `ETL` and `root.etl` are the same.
+pub fn full_queue_path(typed: &str) -> crate::model::Text {
+    match typed.trim().to_lowercase() {
+        path if path == ROOT || is_qualified(&path) => path.into(),
+        path => format!("{ROOT}.{path}").into(),
+    }
+}
+
+/// Whether `path` is `ancestor` or below it.
+pub fn is_within_queue(path: &str, ancestor: &str) -> bool {
+    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

@@ -18,7 +18,9 @@ const FIFO: &str = "muster.dev/fifo";
 const MAX_RUNTIME: &str = "muster.dev/max-runtime";
 const USAGE_HALF_LIFE: &str = "muster.dev/usage-half-life";
 const PREEMPT_LOWER_PRIORITY: &str = "muster.dev/preempt-lower-priority";
-const KNOWN: [&str; 11] = [
+const PAUSED: &str = "muster.dev/paused";
+const KNOWN: [&str; 12] = [
+    PAUSED,
     SORT_POLICY,
     SORT_PRIORITY,
     PRIORITY_POLICY,
@@ -45,6 +47,7 @@ pub(super) struct Properties {
     pub sort_by_priority: Option<bool>,
     pub priority_offset: i32,
     pub priority_fence: bool,
+    pub paused: bool,
     pub preemption: Option<PreemptionPolicy>,
     pub preemption_delay: Option<Duration>,
     pub quota_preemption_delay: Option<Duration>,
@@ -93,6 +96,7 @@ impl Properties {
             usage_half_life: self.usage_half_life.or(parent.usage_half_life),
             preempts_lower_priority: (self.preempts_lower_priority)
                 .or(parent.preempts_lower_priority),
+            paused: self.paused || parent.paused,
             sort_by_priority: self.sort_by_priority.or(parent.sort_by_priority),
             preemption: self.preemption.or(disabled),
             preemption_delay: self.preemption_delay.or(parent.preemption_delay),
@@ -130,6 +134,7 @@ impl Properties {
                 }
                 self.max_runtime = Some(limit);
             }
+            PAUSED => self.paused = entry.flag()?,
             USAGE_HALF_LIFE => self.usage_half_life = Some(entry.duration()?),
             PREEMPT_LOWER_PRIORITY => self.preempts_lower_priority = Some(entry.flag()?),
             SORT_PRIORITY => {

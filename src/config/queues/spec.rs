@@ -29,6 +29,8 @@ pub struct QueueSpec {
     pub usage_half_life: Option<Duration>,
     /// Whether priority preempts inside the queue.
     pub preempts_lower_priority: bool,
+    /// Nothing new starts.
+    pub paused: bool,
     pub sort_by_priority: bool,
     pub priority_offset: i32,
     pub priority_fence: bool,
@@ -107,6 +109,7 @@ impl QueueSpec {
             max_runtime: properties.max_runtime,
             usage_half_life: properties.usage_half_life.filter(|span| !span.is_zero()),
             preempts_lower_priority: properties.preempts_lower_priority.unwrap_or(false),
+            paused: properties.paused,
             sort_by_priority: properties.sort_by_priority.unwrap_or(true),
             priority_offset: properties.priority_offset,
             priority_fence: properties.priority_fence,

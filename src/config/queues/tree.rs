@@ -43,6 +43,7 @@ pub(super) struct Declared {
     /// Its own, or else its nearest ancestor's.
     pub template: Option<Arc<Template>>,
     acl: Acl,
+    admins: Acl,
     parent: Option<usize>,
 }
 
@@ -69,7 +70,12 @@ impl Tree {
 
     /// Whether an ACL at or above `path` admits the user.
     pub fn admits(&self, path: &str, user: &User) -> bool {
-        self.lineage(self.nearest(path)).any(|queue| queue.acl.admits(user))
+        self.lineage(self.nearest(path))
+            .any(|queue| queue.acl.admits(user) || queue.admins.admits(user))
+    }
+
+    pub fn is_admin(&self, path: &str, user: &User) -> bool {
+        self.lineage(self.nearest(path)).any(|queue| queue.admins.admits(user))
     }
 
     /// The queue, then its ancestors.
@@ -93,7 +99,7 @@ impl Tree {
             let warning = "root is not alone at the top, so it became root.root; indent the others under its queues";
             context.warnings.add(queues.problem(warning));
         }
-        if tree.iter().all(|queue| queue.acl.admits_nobody()) {
+        if tree.iter().all(|queue| queue.acl.admits_nobody() && queue.admins.admits_nobody()) {
             context.warnings.add(queues.problem(
                 "no ACL admits anyone, so every pod is rejected; submitacl: '*' on root admits all",
             ));
@@ -189,8 +195,9 @@ impl Tree {
             Properties::read(properties, inherited, context.warnings)?.under(inherited);
 
         let mut acl = Acl::default();
-        for list in [submit, admin].into_iter().flatten() {
-            acl.add(list, context.warnings)?;
+        let mut admins = Acl::default();
+        for (acl, list) in [(&mut acl, submit), (&mut admins, admin)] {
+            list.map(|list| acl.add(list, context.warnings)).transpose()?;
         }
         let own_template = read_or(template, None, |t| Template::read(t, &properties, context))?;
         if let Some(template) = template.filter(|_| leaf && own_template.is_some()) {
@@ -201,7 +208,7 @@ impl Tree {
 
         let limits = one_set_of_limits(limits, partition_limits, context)?;
         let spec = Arc::new(QueueSpec::in_file(path.clone(), leaf, bounds, &properties, limits));
-        Ok(Declared { spec, properties, template, acl, parent })
+        Ok(Declared { spec, properties, template, acl, admins, parent })
     }
 
     fn check_within_ancestors(&self, queue: &Declared, node: &Node) -> Result<(), Problem> {

@@ -9,13 +9,15 @@ use foldhash::HashMap;
 
 use super::gang::{Gang, GangState, Group};
 use super::pods::PodEntry;
+use super::story::Story;
 use super::vacancies::Vacancies;
+use super::workload_events::Told;
 use crate::engine::estimates::Run;
 use crate::engine::ids::{AppId, EntryId, PodId, SlotId, Table};
 use crate::engine::line::Age;
 use crate::engine::machine::State;
 use crate::engine::quota::Applicant;
-use crate::model::{AppKey, Labels, Membership, Text, Time, Uid};
+use crate::model::{AppKey, Labels, Membership, Outcome, Text, Time, Uid};
 
 /// How long an application that comes back under its id finds what is remembered of it.
 const REMEMBERED_FOR: Duration = Duration::from_mins(30);
@@ -39,19 +41,6 @@ impl State for Lifecycle {
     }
 }
 
-/// How an application ended. Where its pods differ, the greatest counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    /// Its pods were deleted, or it has not ended yet.
-    #[default]
-    Deleted,
-    Succeeded,
-    Failed,
-    TimedOut,
-    Preempted,
-    RuntimeExceeded,
-}
-
 #[derive(Debug)]
 pub struct App {
     pub key: AppKey,
@@ -66,6 +55,9 @@ pub struct App {
     labels: Labels,
     lifecycle: Lifecycle,
     pub outcome: Outcome,
+    /// `None` once it is in the history, or if it is not to be.
+    pub(super) story: Option<Story>,
+    pub(super) told: Option<Told>,
     /// The `max-runtime` that was in force when it started.
     pub max_runtime: Option<Duration>,
     /// Set once it has started, if its pods run as one.
@@ -143,6 +135,14 @@ impl App {
         self.gang.as_mut()?.groups.get_mut(group?)
     }
 
+    /// Muster is ending it.
+    pub(super) fn end_as(&mut self, outcome: Outcome, cause: impl Into<Text>) {
+        self.outcome = outcome;
+        if let Some(story) = &mut self.story {
+            story.cause = cause.into();
+        }
+    }
+
     pub(super) fn set_started(&mut self, started: Option<Time>) {
         self.run = None;
         self.lifecycle.go(match (self.has_ended(), started) {
@@ -208,7 +208,7 @@ impl Apps {
         self.table.ids()
     }
 
-    pub fn found(&mut self, key: AppKey, age: Age, first: &PodEntry) -> AppId {
+    pub fn found(&mut self, key: AppKey, age: Age, submitted: Time, first: &PodEntry) -> AppId {
         self.by_key.insert(key.clone(), self.table.next_id());
         self.table.insert(App {
             key,
@@ -219,6 +219,8 @@ impl Apps {
             labels: first.pod.occupant.labels.clone(),
             lifecycle: Lifecycle::Waiting,
             outcome: Outcome::default(),
+            story: Some(Story::new(&first.pod, submitted)),
+            told: None,
             max_runtime: None,
             run: None,
             pods: BTreeSet::new(),

@@ -88,9 +88,10 @@ impl Applications {
         self.swap_taints.audit()?;
         self.timers.audit(|timer| match timer {
             Timer::Gang(app, _) => self.apps.get(app).is_some_and(|app| app.gang.is_some()),
-            Timer::Refile(app) | Timer::Runtime(app) | Timer::Overrun(app) => {
-                self.apps.get(app).is_some()
-            }
+            Timer::Refile(app)
+            | Timer::Runtime(app)
+            | Timer::Overrun(app)
+            | Timer::TellWorkload(app) => self.apps.get(app).is_some(),
             Timer::Workload(app) => self.apps.get(app).is_some_and(|it| it.vacancies.is_some()),
             Timer::NextPod(entry) => self.waiters.get(entry).is_some(),
             Timer::Slot(slot) => self.slots.get(slot).is_some(),

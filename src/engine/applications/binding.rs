@@ -52,7 +52,13 @@ impl Applications {
             && !own.is_service
             && self.apps[app].group(entry.group).is_some_and(|group| group.min > 0);
         let is_protected = entry.is_coordinator() || is_needed || entry.is_pinned;
+        let story = self.apps[app].story.as_mut();
+        let waited = story.and_then(|story| {
+            let has_bound = std::mem::replace(&mut story.run.as_mut()?.has_bound, true);
+            (!has_bound).then(|| story.waited(cx.now()))
+        });
         let binding = Binding {
+            waited,
             pod: entry.pod.reference(),
             node: cx.placement.nodes()[cx.placement.node_of(seat)].name.clone(),
             record: self.record(app, entry.group, cx),

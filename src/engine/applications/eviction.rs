@@ -99,7 +99,7 @@ impl Applications {
         }
         if is_whole {
             let age = self.apps[app].age;
-            self.apps[app].outcome = Outcome::Preempted;
+            self.apps[app].end_as(Outcome::Preempted, message.clone());
             self.apps.remember(app, cx.now(), |it| it.age = Some(age));
             self.dissolve(app, cx);
         }
@@ -164,6 +164,10 @@ impl Applications {
         if entry.is_leaving {
             return;
         }
+        let known = &mut self.apps[app];
+        if let Some(story) = known.story.as_mut().filter(|_| entry.ending.is_none()) {
+            story.count_preemption(message);
+        }
         entry.ending = Some(Ending::Preempted);
         self.protections.spend(&entry.pod);
         cx.effects.act(Action::Preempt {
@@ -171,11 +175,7 @@ impl Applications {
             message: message.clone(),
             queue: cx.quotas.queue_path(app).cloned().unwrap_or_default(),
             controller: entry.membership().controller.clone(),
-            workload: entry
-                .membership()
-                .stated_workload
-                .as_ref()
-                .map(|it| it.object.clone().into()),
+            workload: entry.membership().described_by().cloned().map(Box::new),
         });
         self.timers.cancel(Timer::Ending(id));
         self.count_leaving(id, cx);

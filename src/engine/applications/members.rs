@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::gang::GangState;
 use super::pods::{Ending, PodState};
+use super::story::cause_of_end;
 use super::vacancies::Departure;
 use super::waiters::{Entering, Want};
 use super::{App, Applications, Context, FollowUp, Outcome, Timer};
@@ -176,7 +177,9 @@ impl Applications {
         let age = earlier.or_else(|| self.namespace_turns.came_back(entry)).unwrap_or(entry.age());
         // Only a Binding writes a record, so one on an unbound pod was copied from elsewhere.
         let record = entry.membership().record.clone().filter(|_| entry.pod.node.is_some());
-        let app = self.apps.found(key, age, entry);
+        // Each run has its own line of history.
+        let submitted = if earlier.is_some() { entry.pod.created } else { age.0 };
+        let app = self.apps.found(key, age, submitted, entry);
         self.place(app, record.as_ref().map(|record| record.queue.clone()), cx);
         if let Some(record) = record {
             let limit = record
@@ -262,10 +265,11 @@ impl Applications {
             return self.wait_for_next_pod(app, cx);
         }
         self.end(app, cx);
+        self.archive(app, cx);
         self.forget_gang(app, cx);
         self.unstart(app, cx);
         if self.apps[app].slots.is_empty() {
-            [Timer::Refile, Timer::Overrun]
+            [Timer::Refile, Timer::Overrun, Timer::TellWorkload]
                 .into_iter()
                 .for_each(|timer| self.timers.cancel(timer(app)));
             self.apps.remove(app);
@@ -361,6 +365,10 @@ impl Applications {
         let has_preempted = self.apps.recall(&self.apps[app].key, cx.now()).has_preempted_in_vain;
         let (joined, entry) = (&mut self.apps[app], &mut self.pods[id]);
         joined.pods.insert(id);
+        // A workload that makes another pod has got over how the earlier ones ended.
+        if is_pending && joined.vacancies.is_some() && joined.outcome <= Outcome::Failed {
+            joined.outcome = Outcome::default();
+        }
         if !is_pending {
             joined.last_waited = joined.last_waited.max(entry.pod.created);
         }
@@ -423,6 +431,8 @@ impl Applications {
             && says.task_group == gone.membership().task_group;
         let other_gang = is_being_sized || says.gang != gone.membership().gang || other_size;
         if other_queue || other_user || (asks_for_gang && other_gang) {
+            // Its other pods go on as a new application, so nothing has ended.
+            self.apps[id].story = None;
             self.dissolve(id, cx);
         }
     }
@@ -441,6 +451,12 @@ impl Applications {
         }
         self.start(app, cx);
         self.follow_node_name(id, cx);
+        let started = self.apps[app].started().filter(|_| state != PodState::Bound);
+        if let Some(((story, node), started)) =
+            self.apps[app].story.as_mut().zip(self.pods[id].pod.node.as_ref()).zip(started)
+        {
+            story.count_pod(node, started);
+        }
         if state == PodState::WithGang {
             self.open_gang(app, cx);
         } else if state != PodState::Bound {
@@ -481,8 +497,18 @@ impl Applications {
         if entry.has_preempted && entry.pod.status.phase == Phase::Failed {
             self.apps.remember(app, cx.now(), |it| it.has_preempted_in_vain = true);
         }
-        if self.apps[app].coordinator.is_none_or(|coordinator| coordinator == id) {
-            self.apps[app].outcome = self.apps[app].outcome.max(outcome);
+        let known = &mut self.apps[app];
+        let decides = known.coordinator.is_none_or(|coordinator| coordinator == id);
+        if let Some(story) = &mut known.story {
+            story.last_departure = cx.now();
+            story.last_was_victim = entry.ending == Some(Ending::Preempted);
+            let is_first_cause = outcome > known.outcome || story.cause.is_empty();
+            if decides && is_first_cause && entry.ending.is_none() && entry.seat.is_some() {
+                story.cause = cause_of_end(&entry.pod);
+            }
+        }
+        if decides {
+            known.outcome = known.outcome.max(outcome);
         }
         self.apps[app].succeeded += u32::from(outcome == Outcome::Succeeded);
         self.learn_from_pod(app, id, outcome, cx.now());

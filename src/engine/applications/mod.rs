@@ -4,16 +4,19 @@
 //! Bindings and placeholders. [`pods`], [`apps`], [`gang`], [`slots`] and [`swap_taint`] each own
 //! one kind of state and list its transitions. The other files are the steps between them.
 
+mod accounting;
 mod admission;
 mod apps;
 mod audit;
 mod binding;
+mod controls;
 mod elsewhere;
 mod eviction;
 mod formation;
 mod gang;
 mod identity;
 mod members;
+mod meter;
 mod needs;
 mod node_changes;
 mod placeholders;
@@ -31,6 +34,7 @@ mod showing;
 mod slot_changes;
 mod slots;
 mod stakes;
+mod story;
 mod swap;
 mod swap_taint;
 #[cfg(test)]
@@ -42,12 +46,13 @@ mod unbound;
 mod vacancies;
 mod wait;
 mod waiters;
+mod workload_events;
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-pub use apps::{App, Outcome};
+pub use apps::App;
 pub use eviction::VICTIMS_GO_WITHIN;
 pub use gang::{Gang, GangState, Group};
 pub use pods::{Ending, PodEntry, PodState};
@@ -67,7 +72,7 @@ use super::protocol::{Action, Notice, Refusal, Subject};
 use super::quota::Quotas;
 use super::timers::Timers;
 use crate::config::GangSettings;
-use crate::model::{AppKey, Text, Time};
+use crate::model::{AppKey, Outcome, Text, Time};
 use apps::Apps;
 use pods::Pods;
 use resource_quota::NamespaceTurns;
@@ -118,6 +123,8 @@ enum Timer {
     Overrun(AppId),
     /// Its workload is read again.
     Workload(AppId),
+    /// Its workload may be due an event that says why it waits.
+    TellWorkload(AppId),
     /// A pod that took the place of another has gone first for long enough.
     NextPod(EntryId),
     Slot(SlotId),
@@ -150,6 +157,9 @@ pub struct Applications {
     namespace_turns: NamespaceTurns,
     protections: Protections,
     estimates: Estimates,
+    meter: meter::Meter,
+    gap: accounting::Gap,
+    controls: controls::InForce,
     /// Something has been learnt since the estimates were last stored.
     has_learnt: bool,
     /// No entry that has become the first of its leaf gets fresh figures before this.
@@ -190,6 +200,9 @@ impl Applications {
             namespace_turns: NamespaceTurns::default(),
             protections: Protections::default(),
             estimates: Estimates::default(),
+            meter: Default::default(),
+            gap: Default::default(),
+            controls: Default::default(),
             has_learnt: false,
             next_refresh: Time::default(),
             timers: Timers::default(),
@@ -258,6 +271,7 @@ impl Applications {
             | Action::Storage(_)
             | Action::Infer(_)
             | Action::ReadWorkload(..)
+            | Action::Archive(_)
             | Action::Notify(_) => {}
         }
     }
@@ -287,6 +301,7 @@ impl Applications {
             Timer::Runtime(app) => self.check_runtime(app, cx),
             Timer::Overrun(app) => self.note_overrun(app, cx),
             Timer::Workload(app) => self.read_workload(app, cx),
+            Timer::TellWorkload(app) => self.tell_workload(app, cx),
             Timer::NextPod(entry) => cx.line.make_ordinary(entry),
             Timer::Slot(slot) => self.slot_timer_fired(slot, cx),
             Timer::Rebind(pod) => self.send_binding(pod, cx),

@@ -40,6 +40,15 @@ impl Applications {
         }
     }
 
+    /// A paused queue still lets started applications have what they need to make progress.
+    pub fn pause_for(&self, id: EntryId, need: &Need, scene: Scene) -> Option<Wait> {
+        let entry = &scene.line[id];
+        let is_new = !entry.is_replacement && need.progress == Progress::None;
+        Some(Wait::Paused {
+            queue: scene.quotas.paused_by(entry.leaf.filter(|_| is_new)?)?.clone(),
+        })
+    }
+
     /// Why no amount of waiting would help under this configuration.
     pub fn objection(&self, id: EntryId, request: &Request, scene: Scene) -> Option<Wait> {
         let rejected = |cause: String| Some(Wait::Rejected { cause: cause.into() });

@@ -7,7 +7,7 @@ use super::waiters::Want;
 use super::{Applications, Context, Scene, Timer};
 use crate::config::{Config, Order};
 use crate::engine::ids::{AppId, PodId};
-use crate::engine::quota::{Applicant, Unplaced};
+use crate::engine::quota::{Applicant, Choice, Unplaced};
 use crate::model::{GangRequest, Text, User};
 
 /// An application's entries are filed again at most once in a millisecond for this many.
@@ -82,7 +82,7 @@ impl Applications {
         let is_given = parents.is_some_and(|(parents, name)| {
             name.eq_ignore_ascii_case(asked) && (parents.is_empty() || parents.ends_with('.'))
         });
-        (!is_given).then(|| {
+        (!is_given && self.moved_to(id).is_none()).then(|| {
             format!(
                 "it asked for queue {asked:?}, but the placement rules and ACLs put it in {given}"
             )
@@ -108,7 +108,13 @@ impl Applications {
     /// Finds the application a queue, and enters it in the books with all that it uses.
     pub(super) fn place(&mut self, id: AppId, stays_in: Option<Text>, cx: &mut Context) {
         let app = &self.apps[id];
-        cx.quotas.open(id, &app.applicant(), stays_in, app.stated.is_service);
+        let moved_to = self.moved_to(id).filter(|path| cx.quotas.takes(path, &app.applicant()));
+        let choice = match (stays_in, moved_to) {
+            (Some(path), moved_to) if moved_to != Some(&path) => Choice::Started(path),
+            (_, Some(path)) => Choice::Moved(path.clone()),
+            (_, None) => Choice::ByRules,
+        };
+        cx.quotas.open(id, &app.applicant(), choice, app.stated.is_service);
         let is_idle = app.is_between_pods() && app.slots.is_empty();
         cx.quotas.set_started(id, app.started().is_some() && !is_idle);
         let pods = app.pods.iter().filter_map(|pod| self.charge_of(*pod, cx.placement));
@@ -128,7 +134,8 @@ impl Applications {
         entries.sort_by_key(|entry| cx.line[*entry].key.arrival);
         for (earlier, entry) in entries.into_iter().enumerate() {
             let share = self.share(app, self.waiters[entry].want, earlier, cx.scene());
-            cx.line.refile(entry, share, cx.quotas);
+            let promotion = self.promotion(app, cx.line[entry].since, cx.scene());
+            cx.line.refile(entry, share, promotion, cx.quotas);
         }
     }
 

@@ -18,6 +18,7 @@ impl Applications {
             placeholders.into_iter().filter(|pod| !self.adopt_placeholder(*pod, cx)).collect();
         self.count_expected_members(&bound, &pending, cx);
         pending.into_iter().for_each(|pod| self.member_changed(pod, None, cx));
+        self.take_over_counting(&bound, cx);
         strays.into_iter().for_each(|pod| self.placeholder_appeared(pod, cx));
 
         let others = self.pods.iter().filter(|(_, entry)| entry.pod.membership.is_none());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::gang::template_of;
 use super::timeouts::GangTimer;
 use super::waiters::{Entering, Want};
-use super::{Applications, Context, Outcome, Timer};
+use super::{Applications, Context, Timer};
 use crate::engine::ids::{AppId, EntryId, PodId, SlotId};
 use crate::model::GangStyle;
 
@@ -150,7 +150,6 @@ impl Applications {
         let waited = humantime::format_duration(self.apps.gang(app).timeout(cx.settings()));
         let message =
             format!("its gang was short of a member for {waited} (gangSchedulingStyle=Hard)");
-        self.apps[app].outcome = Outcome::TimedOut;
         self.evict_all(app, &message.as_str().into(), cx);
         self.dissolve_failing(app, "GangTimedOut", &message, cx);
     }

@@ -11,7 +11,7 @@ use crate::engine::line::{Cause, Line, Need, NodeShortage, Prospect};
 use crate::engine::placement::Placement;
 use crate::engine::protocol::Action;
 use crate::engine::quota::Quotas;
-use crate::model::{AppKey, Time, Unscheduled};
+use crate::model::{AppKey, Time, Unscheduled, WaitedFor};
 
 /// How often the figures in a message are brought up to date while its cause stays the same.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -25,7 +25,8 @@ const BETWEEN_NEW_FIRSTS: Duration = Duration::from_millis(20);
 /// What an entry's pods were last told.
 #[derive(Debug)]
 pub struct Reported {
-    condition: Unscheduled,
+    pub(super) condition: Unscheduled,
+    pub(super) waited_for: WaitedFor,
     /// The cause, and whether it had stepped aside. `None` if the next report must be made anyway.
     of: Option<(Cause, bool)>,
     /// Only the first of a leaf has its figures refreshed.
@@ -114,7 +115,12 @@ impl Applications {
             .for_each(|pod| self.send_condition(pod, &condition, has_changed, cx));
         let (of, refresh_at) =
             (of.filter(|_| wait != Wait::InLine), is_first.then(|| now + REFRESH));
-        self.waiters[id].reported = Some(Reported { condition, of, refresh_at }.into());
+        let (app, waited_for) = (self.waiters[id].app, wait.waited_for());
+        if let Some(story) = &mut self.apps[app].story {
+            story.wait_for(waited_for, &condition.message, now);
+        }
+        self.tell_workload_soon(app, waited_for, now);
+        self.waiters[id].reported = Some(Reported { condition, waited_for, of, refresh_at }.into());
     }
 
     /// An entry's members have changed, so it is attempted and reported on afresh.

@@ -116,11 +116,12 @@ impl Applications {
             message: format!("it ran for longer than {whose} max-runtime of {}", span(limit))
                 .into(),
         };
+        let cause = expiry.message.clone();
         if !pods.is_empty() || app.is_between_pods() {
             cx.effects.act(Action::Expire(expiry.into()));
         }
         self.timers.set(Timer::Runtime(id), cx.now() + END_AGAIN_AFTER);
-        self.apps[id].outcome = Outcome::RuntimeExceeded;
+        self.apps[id].end_as(Outcome::RuntimeExceeded, cause);
         pods.iter().for_each(|pod| self.pods[*pod].ending = Some(Ending::Expired));
         let pending = self.take_pending_pods(id, cx);
         self.dissolve(id, cx);

@@ -50,6 +50,7 @@ impl Applications {
         let run = self.pods[id].run.unwrap_or_else(|| self.new_run(app, Some(id), cx));
         self.pods[id].run = Some(run);
         cx.placement.confirm(seat, Sitter::Pod(id), run);
+        self.start_counting(app, &cx.placement.nodes()[seat].room, cx);
         self.apps[app].seated += 1;
         if let Some(group) = self.apps[app].group_mut(self.pods[id].group) {
             group.seated += 1;
@@ -83,6 +84,7 @@ impl Applications {
             .for_each(|app| cx.quotas.recharge(app, self.charge_of(id, cx.placement), None));
         (self.pods[id].seat, self.pods[id].is_leaving) = (None, false);
         if let Some(id) = app {
+            self.stop_counting(id, &cx.placement.nodes()[seat].room, cx.now());
             self.refile_later(id, cx);
             let app = &mut self.apps[id];
             app.seated -= 1;

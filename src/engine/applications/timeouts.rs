@@ -104,6 +104,7 @@ impl Applications {
         message: &str,
         cx: &mut Context,
     ) {
+        self.apps[app].end_as(Outcome::TimedOut, message);
         let pending = self.take_pending_pods(app, cx);
         self.dissolve(app, cx);
         for pod in pending {
@@ -142,7 +143,6 @@ impl Applications {
             self.notify_app(app, "GangTimedOut", message, cx);
             return self.disband(app, cx);
         }
-        self.apps[app].outcome = Outcome::TimedOut;
         let message = format!("its gang found no room in {waited} (gangSchedulingStyle=Hard)");
         self.dissolve_failing(app, "GangTimedOut", &message, cx);
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::engine::framework::Diagnosis;
 use crate::engine::quota::Scarce;
-use crate::model::{Amount, AppKey, Resources, Text, Unscheduled, WaitReason};
+use crate::model::{Amount, AppKey, Resources, Text, Unscheduled, WaitReason, WaitedFor};
 
 /// Ends a pod's message. A new leader reads it there, so it must not be reworded.
 pub const STEPPED_ASIDE: &str = "; it has stepped aside until a useful node appears";
@@ -26,6 +26,9 @@ pub enum Wait {
         cause: Text,
     },
     NamespaceUnseen,
+    Paused {
+        queue: Text,
+    },
     /// Its gang is being sized.
     Inferring,
     /// The owner or the PodGroup that its gang is sized from cannot be read.
@@ -90,6 +93,18 @@ pub struct NodeWait {
 }
 
 impl Wait {
+    pub fn waited_for(&self) -> WaitedFor {
+        match self {
+            Self::Rejected { .. } => WaitedFor::Rejection,
+            Self::Paused { .. } => WaitedFor::Pause,
+            Self::Quota(QuotaWait { behind: Some(_), .. }) => WaitedFor::Turn,
+            Self::Quota(_) => WaitedFor::Quota,
+            Self::NamespaceQuota { .. } => WaitedFor::ResourceQuota,
+            Self::Nodes(_) | Self::Preempting { .. } => WaitedFor::Nodes,
+            _ => WaitedFor::Other,
+        }
+    }
+
     pub fn reason(&self) -> WaitReason {
         match self {
             Self::Rejected { .. } => WaitReason::Rejected,
@@ -107,6 +122,7 @@ impl fmt::Display for Wait {
             Self::NamespaceUnseen => {
                 f.write_str("waiting until the scheduler has seen its namespace")
             }
+            Self::Paused { queue } => write!(f, "waiting because queue {queue} is paused"),
             Self::Inferring => f.write_str("waiting for the settings that its gang is sized from"),
             Self::Unsized { cause } => write!(f, "waiting until its gang can be sized: {cause}"),
             Self::BehindGang => {

@@ -75,6 +75,7 @@ impl Applications {
             },
             since,
             priority,
+            promotion: self.promotion(app, since, cx.scene()),
             share: self.share(app, want, self.apps[app].entries.len(), cx.scene()),
             is_absent: matches!(want, Want::Slot(_)),
             is_replacement: matches!(entering, Entering::Replacement(_)),

@@ -54,7 +54,9 @@ impl Health {
         }
         self.counters.exclusions[exclusion.scope.breadth()] += 1;
         self.counters.failed_trials += u64::from(exclusion.failed_trials > 0);
-        cx.notify(node, true, "NodeExcluded", exclusion.to_string());
+        let Exclusion { scope, until, reason, .. } = &exclusion;
+        let message = format!("excluded for {} until {until}: {reason}", scope.unnamed());
+        cx.notify(node, true, "NodeExcluded", message);
         cx.effects.evacuate(node);
         self.roster.edit(node, |entries| {
             entries.retain(|Entry { exclusion: held, standing }| {
@@ -162,13 +164,19 @@ impl Health {
             if entry.is_capped() {
                 self.histories.pardon(node, |namespace| scope.covers(namespace));
                 let pods = self.settings.trial_pods;
-                let message =
-                    format!("on trial for {scope}, with at most {pods} new pods at a time");
+                let message = format!(
+                    "on trial for {}, with at most {pods} new pods at a time",
+                    scope.unnamed()
+                );
                 cx.notify(node, false, "NodeOnTrial", message);
                 let trial = Entry { standing: Standing::OnTrial { successes: 0 }, ..entry };
                 self.roster.edit(node, |entries| entries.insert(at, trial));
             } else if entry.is_on_trial() {
-                self.announce_return(node, format!("its trial for {scope} has run out"), cx);
+                self.announce_return(
+                    node,
+                    format!("its trial for {} has run out", scope.unnamed()),
+                    cx,
+                );
             } else if entry.standing == Standing::Manual {
                 self.announce_return(node, "its manual exclusion has run out".into(), cx);
             }
@@ -189,7 +197,11 @@ impl Health {
             entries.extract_if(.., has_passed).collect()
         });
         for Entry { exclusion, .. } in passed {
-            self.announce_return(node, format!("it passed its trial for {}", exclusion.scope), cx);
+            self.announce_return(
+                node,
+                format!("it passed its trial for {}", exclusion.scope.unnamed()),
+                cx,
+            );
         }
         cx.effects.retry_waiting();
     }

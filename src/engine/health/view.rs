@@ -1,14 +1,13 @@
 //! What the REST API, the dashboard, the metrics and `explain` are told.
 
 use super::roster::{Entry, Standing};
-use super::{Counters, Evidence, ExclusionView, Health, Scope};
+use super::{Counters, ExclusionView, Health, Scope};
 use crate::engine::framework::{Advice, Candidate};
 use crate::engine::nodes::{NodeId, Nodes};
-use crate::engine::wording::{listed, span};
+use crate::engine::wording::span;
 use crate::model::{AppKey, Text};
 
 const SHOWN_EXCLUSIONS: usize = 5;
-const SHOWN_EVIDENCE: usize = 3;
 
 impl Health {
     pub fn counters(&self) -> Counters {
@@ -30,7 +29,7 @@ impl Health {
         self.roster.of(node).iter().map(view).collect()
     }
 
-    /// The exclusions that bind a pod, with their evidence.
+    /// The exclusions that bind a pod.
     pub(super) fn advise_on(&self, pod: &Candidate, nodes: &Nodes, advice: &mut Advice) {
         let all = self.roster.nodes().flat_map(|node| self.exclusions_of(node, nodes));
         let binds = |view: &ExclusionView| match &view.exclusion.scope {
@@ -51,12 +50,6 @@ impl Health {
             };
             let (scope, reason) = (&exclusion.scope, &exclusion.reason);
             advice.note("Excluded", format!("{node}, for {scope} ({standing}): {reason}"));
-            let latest = exclusion.evidence.iter().rev().take(SHOWN_EVIDENCE);
-            let failures = latest.map(|Evidence { pod, cause, .. }| format!("{pod} ({cause})"));
-            if !exclusion.evidence.is_empty() {
-                let failures = listed(failures, exclusion.evidence.len());
-                advice.note("Excluded", format!("failed there: {failures}"));
-            }
         }
         if unlisted > 0 {
             advice.note("Excluded", format!("and {unlisted} more; see `muster nodes`"));

@@ -1,6 +1,7 @@
 //! One entry in line, and the states that it goes through.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use super::agenda::Due;
 use super::lists::KindId;
@@ -13,6 +14,12 @@ use crate::engine::ids::{AccountId, AppId, EntryId, ListId, QueueId};
 use crate::engine::machine::State;
 use crate::engine::placement::Request;
 use crate::model::{Resources, Time};
+
+/// Quota may be lost this often in quick succession. Then rests begin, and double up to a minute.
+const FREE_REVOCATIONS: u8 = 4;
+const QUICK_SUCCESSION: Duration = Duration::from_secs(1);
+const FIRST_REST: Duration = Duration::from_millis(125);
+const MOST_DOUBLINGS: u8 = 9;
 
 /// Who came first: the creation time and resource version of an application's first pod.
 pub type Age = (Time, u64);
@@ -78,6 +85,13 @@ impl Key {
     }
 }
 
+/// What an entry that was put at the front of its leaf counts as having.
+#[derive(Clone, Copy, Debug)]
+pub struct Promotion {
+    pub priority: i32,
+    pub age: Age,
+}
+
 /// What the line has to know of something that joins it.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
@@ -85,6 +99,7 @@ pub struct Arrival {
     pub age: Age,
     pub since: Time,
     pub priority: i32,
+    pub promotion: Option<Promotion>,
     /// Zero outside a fair leaf.
     pub share: f64,
     pub is_absent: bool,
@@ -114,6 +129,9 @@ pub struct Entry {
     pub app: AppId,
     pub leaf: Option<QueueId>,
     pub key: Key,
+    /// These two are its own. Its key differs if it has been promoted.
+    pub priority: i32,
+    pub(super) age: Age,
     pub since: Time,
     /// It replaces something that an admitted gang had, so it goes before any queue.
     pub is_replacement: bool,
@@ -131,13 +149,29 @@ pub struct Entry {
     /// Set once it has had a turn or a hold.
     pub reservation: Option<Box<Reservation>>,
     pub(super) due: Due,
-    /// A large entry is costly to attempt, so after a failure it is left alone until then.
+    /// It is left alone until then: a large entry is costly to attempt, and see `count_revocation`.
     pub(super) not_before: Time,
+    /// How often it has lost its quota in quick succession, and when it last did.
+    revocations: (u8, Time),
     /// Only an entry that has waited has timers.
     pub(super) has_waited: bool,
 }
 
 impl Entry {
+    /// Precedence across several limits can run in a circle. An entry that keeps losing its quota
+    /// rests ever longer, so that the others come to a decision.
+    pub(super) fn count_revocation(&mut self, now: Time) {
+        let rest = |count: u8| match count.checked_sub(FREE_REVOCATIONS) {
+            Some(doublings) => FIRST_REST * (1 << doublings.min(MOST_DOUBLINGS)),
+            None => Duration::ZERO,
+        };
+        let (count, last) = self.revocations;
+        let is_quick = now.since(last) <= rest(count) + QUICK_SUCCESSION;
+        let count = if is_quick { count.saturating_add(1) } else { 0 };
+        self.revocations = (count, now);
+        self.not_before = self.not_before.max(now + rest(count));
+    }
+
     pub(super) fn new(id: EntryId, number: u64, arrival: &Arrival, now: Time) -> Self {
         let Arrival { app, age, since, priority, is_absent, is_replacement, .. } = *arrival;
         let sorted_priority = Reverse(priority);
@@ -156,6 +190,8 @@ impl Entry {
             app,
             leaf: None,
             key,
+            priority,
+            age,
             since: since.min(now),
             is_replacement,
             has_lapsed: false,
@@ -168,6 +204,7 @@ impl Entry {
             reservation: None,
             due: Due::No,
             not_before: Time::default(),
+            revocations: Default::default(),
             has_waited: false,
         }
     }

@@ -11,6 +11,7 @@ use super::outlook::Prospect;
 use super::precedence::Verdict;
 use super::turns::DATE_LASTS;
 use crate::engine::estimates::{Reservation, Run};
+use crate::engine::ids::AppId;
 use crate::engine::ids::EntryId;
 use crate::engine::nodes::{NodeId, NodeSet, Nodes, Seat, SeatId, Sitter};
 use crate::engine::placement::{Assuming, Drain, Placement, Pool, Request, Trial};
@@ -176,6 +177,19 @@ impl Line {
     /// The seats of the holds that are laid, for a trial that disregards them.
     pub fn held_seats(&self) -> impl Iterator<Item = SeatId> {
         self.holds.seats()
+    }
+
+    /// The seats that are kept for entries, each with its entry's application.
+    pub fn holders(&self) -> impl Iterator<Item = (SeatId, AppId)> {
+        let held = self
+            .holds
+            .0
+            .iter()
+            .filter_map(|it| Some((it.laid.as_deref()?, &self.entries[it.entry])));
+        let preempting =
+            self.entries.iter().filter_map(|(_, it)| Some((&it.preemption()?.seats[..], it)));
+        held.chain(preempting)
+            .flat_map(|(seats, entry)| seats.iter().map(|seat| (*seat, entry.app)))
     }
 
     /// For when a node is about to change, since a plan names nodes.

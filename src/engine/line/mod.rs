@@ -27,7 +27,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-pub use entry::{Age, Arrival, Entry, EntryState, Key, Need};
+pub use entry::{Age, Arrival, Entry, EntryState, Key, Need, Promotion};
 pub use lists::{Cause, Trigger};
 pub use outlook::Prospect;
 pub use precedence::Progress;
@@ -112,7 +112,7 @@ impl Line {
         self.arrivals += 1;
         let id = self.entries.next_id();
         self.entries.insert(Entry::new(id, self.arrivals, &arrival, self.now));
-        self.refile(id, arrival.share, quotas);
+        self.refile(id, arrival.share, arrival.promotion, quotas);
         self.make_due(id);
         id
     }
@@ -136,12 +136,22 @@ impl Line {
     }
 
     /// Files an entry again, after its application's queue or share has changed.
-    pub fn refile(&mut self, id: EntryId, share: f64, quotas: &Quotas) {
+    pub fn refile(
+        &mut self,
+        id: EntryId,
+        share: f64,
+        promotion: Option<Promotion>,
+        quotas: &Quotas,
+    ) {
         let entry = &self.entries[id];
         let leaf = quotas[entry.app].queue();
         let is_sorted = leaf.is_none_or(|leaf| quotas.tree()[leaf].spec.sort_by_priority);
-        let sorted_priority = Reverse(if is_sorted { entry.key.priority } else { 0 });
-        let key = Key { sorted_priority, share: share.to_bits(), ..entry.key };
+        let (priority, age, share) = match promotion {
+            Some(Promotion { priority, age }) => (priority.max(entry.priority), age, 0),
+            None => (entry.priority, entry.age, share.to_bits()),
+        };
+        let sorted_priority = Reverse(if is_sorted { priority } else { 0 });
+        let key = Key { sorted_priority, share, priority, age, ..entry.key };
         if (leaf, key) == (entry.leaf, entry.key) {
             return;
         }
@@ -204,6 +214,7 @@ impl Line {
     /// Takes its quota and its room from an entry that was waiting for nodes.
     pub fn revoke(&mut self, id: EntryId, quotas: &mut Quotas, placement: &mut Placement) {
         self.give_up_reservations(id, quotas, placement);
+        self.entries[id].count_revocation(self.now);
         self.make_due(id);
     }
 

@@ -20,7 +20,16 @@ fn line(fifo: &str) -> (Line, Quotas, Placement, [AppId; 3]) {
 
 fn arrival(app: AppId, age: u64) -> Arrival {
     let (since, priority, share, is_absent, is_replacement) = Default::default();
-    Arrival { app, age: (since, age), since, priority, share, is_absent, is_replacement }
+    Arrival {
+        app,
+        age: (since, age),
+        since,
+        priority,
+        share,
+        is_absent,
+        is_replacement,
+        promotion: None,
+    }
 }
 
 fn need(size: i128) -> Need {

@@ -74,7 +74,7 @@ pub fn lower_priorities_in_leaf(id: EntryId, layers: Layers) -> usize {
     let apps = applications.apps().filter(|(app, _)| is_neighbour(*app));
     let pods = apps.flat_map(|(_, app)| &app.pods).map(|pod| &applications[*pod]);
     let pods = pods.take(MOST_EXPLAINED).filter(|pod| pod.seat.is_some());
-    pods.filter(|pod| pod.membership().priority < entry.key.priority).count()
+    pods.filter(|pod| pod.membership().priority < entry.priority).count()
 }
 
 impl Scope {
@@ -123,7 +123,7 @@ impl Scope {
         if ancestors.is_empty() && !is_within_leaf {
             return Err(bar);
         }
-        let rights = Rights { leaf, priority: entry.key.priority, ancestors, is_within_leaf };
+        let rights = Rights { leaf, priority: entry.priority, ancestors, is_within_leaf };
         let (due, own) = (
             entry.since + tree[leaf].spec.preemption_delay,
             layers.applications.party(entry.app, quotas),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::ledger::{Account, Sign};
-use super::{Applicant, Charge, Placed, Quotas, Signal, Unplaced};
+use super::{Applicant, Charge, Choice, Placed, Quotas, Signal, Unplaced};
 use crate::engine::audit::{Discrepancy, agree};
 use crate::engine::ids::{AccountId, AppId, QueueId};
 use crate::model::{Resources, Text};
@@ -37,8 +37,8 @@ impl Books {
 
 impl Quotas {
     /// Finds an application a queue, and gives it empty books there.
-    pub fn open(&mut self, app: AppId, who: &Applicant, stays_in: Option<Text>, is_service: bool) {
-        let placed = self.enter_queue(who, stays_in);
+    pub fn open(&mut self, app: AppId, who: &Applicant, choice: Choice, is_service: bool) {
+        let placed = self.enter_queue(who, choice);
         let mut accounts = SmallVec::new();
         for queue in placed.iter().flat_map(|placed| self.tree.path(placed.queue)) {
             let queue = &self.tree[queue];

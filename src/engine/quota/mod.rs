@@ -13,17 +13,18 @@ pub(super) mod testing;
 mod tests;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use books::Books;
 pub use ledger::{Account, Charge, Scarce};
 pub use namespaces::{NamespaceChange, Namespaces};
-pub use rules::{Applicant, Placed, Unplaced};
+pub use rules::{Applicant, Choice, Placed, Unplaced};
 pub use tree::Tree;
 
 use super::ids::{AccountId, AppId, QueueId, SideTable};
 use crate::config::Config;
-use crate::model::{Resources, Time};
+use crate::model::{Resources, Text, Time};
 use changes::Changes;
 use ledger::Ledger;
 use over_max::OverMax;
@@ -51,6 +52,8 @@ pub struct Quotas {
     namespaces: Namespaces,
     over_max: OverMax,
     past_use: PastUse,
+    /// The queues that a control has paused.
+    paused: BTreeSet<Text>,
     changes: Changes,
     signals: Vec<Signal>,
 }
@@ -73,8 +76,21 @@ impl Quotas {
     pub fn new(config: Arc<Config>) -> Self {
         let mut ledger = Ledger::default();
         let tree = Tree::new(&config.queues, &mut ledger);
-        let (now, books, namespaces, over_max, past_use, changes, signals) = Default::default();
-        Self { config, now, tree, ledger, books, namespaces, over_max, past_use, changes, signals }
+        let (now, books, namespaces, over_max, past_use, paused, changes, signals) =
+            Default::default();
+        Self {
+            config,
+            now,
+            tree,
+            ledger,
+            books,
+            namespaces,
+            over_max,
+            past_use,
+            paused,
+            changes,
+            signals,
+        }
     }
 
     /// Builds the queues afresh, with empty books. Every application must then be opened and
@@ -89,6 +105,20 @@ impl Quotas {
 
     pub fn set_time(&mut self, now: Time) {
         self.now = now;
+    }
+
+    pub fn set_paused(&mut self, paused: BTreeSet<Text>) {
+        self.paused = paused;
+    }
+
+    pub fn is_paused_by_control(&self, path: &str) -> bool {
+        self.paused.contains(path)
+    }
+
+    /// The highest paused queue at or above this one.
+    pub fn paused_by(&self, queue: QueueId) -> Option<&Text> {
+        let specs = self.tree.path(queue).map(|queue| &self.tree[queue].spec);
+        specs.filter(|it| it.paused || self.paused.contains(&it.path)).last().map(|it| &it.path)
     }
 
     pub fn take_signal(&mut self) -> Option<Signal> {

@@ -15,6 +15,15 @@ pub struct Applicant<'a> {
     pub labels: &'a Labels,
 }
 
+/// What decides an application's queue.
+#[derive(Clone, Debug)]
+pub enum Choice {
+    ByRules,
+    /// It stays where it started, whatever the rules have become.
+    Started(Text),
+    Moved(Text),
+}
+
 #[derive(Clone, Debug)]
 pub struct Placed {
     pub queue: QueueId,
@@ -45,19 +54,30 @@ impl Quotas {
         Ok(self.config.queues.place(&submission, &|path| self.tree.dynamic(path))?)
     }
 
-    /// An application that has started stays in its queue, whatever the rules have become.
+    /// Whether an application can be moved there: to a declared leaf, or one that it could ask for.
+    pub fn takes(&self, path: &str, applicant: &Applicant) -> bool {
+        let known = self.tree.find(path).map(|queue| &self.tree[queue].spec);
+        known.is_some_and(|spec| spec.declared && spec.leaf)
+            || (self.destination(&Applicant { queue: Some(path), ..*applicant }))
+                .is_ok_and(|placement| placement.path == path)
+    }
+
     pub(super) fn enter_queue(
         &mut self,
         applicant: &Applicant,
-        stays_in: Option<Text>,
+        choice: Choice,
     ) -> Result<Placed, Unplaced> {
-        let stays_in = stays_in.filter(|path| path == "root" || path.starts_with("root."));
-        let has_started = stays_in.is_some();
-        let (path, rule, draining) = match (self.destination(applicant), stays_in) {
-            (Ok(placement), None) => (placement.path, placement.rule, false),
-            (Ok(placement), Some(path)) if placement.path == path => (path, placement.rule, false),
-            (_, Some(path)) => (path, Text::new_static("the queue that it started in"), true),
-            (Err(unplaced), None) => return Err(unplaced),
+        let is_path = |path: &str| path == "root" || path.starts_with("root.");
+        let has_started = matches!(&choice, Choice::Started(path) if is_path(path));
+        let (path, rule, draining) = match (self.destination(applicant), choice) {
+            (_, Choice::Moved(path)) => (path, Text::new_static("a move"), false),
+            (Ok(placement), Choice::Started(path)) if placement.path == path => {
+                (path, placement.rule, false)
+            }
+            (_, Choice::Started(path)) if has_started => {
+                (path, Text::new_static("the queue that it started in"), true)
+            }
+            (placement, _) => placement.map(|it| (it.path, it.rule, false))?,
         };
         let mut open = |namespace| {
             self.tree.open(&path, namespace, draining, &self.config.queues, &mut self.ledger)

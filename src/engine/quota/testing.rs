@@ -27,7 +27,7 @@ pub fn open<const N: usize>(quotas: &mut Quotas, queues: [&str; N]) -> [AppId; N
         quotas.open(
             app,
             &Applicant { namespace: "default", user, queue: Some(queue), labels },
-            None,
+            super::Choice::ByRules,
             false,
         );
         app

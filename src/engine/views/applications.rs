@@ -8,12 +8,13 @@ use super::View;
 use super::amounts::keep_least;
 use super::expected_start::Forecasts;
 use super::{Amounts, AppState, ExpectedStart};
+use crate::config::{full_queue_path, is_within_queue};
 use crate::engine::applications::Gang;
 use crate::engine::ids::AppId;
-use crate::model::{Text, Time};
+use crate::model::{Search, Text, Time};
 
 /// Which applications to list. The default is all of them.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AppFilter {
     pub namespace: Option<Text>,
@@ -21,7 +22,9 @@ pub struct AppFilter {
     pub queue: Option<Text>,
     pub state: Option<AppState>,
     pub id: Option<Text>,
-    /// Part of the id, name, driver's name, namespace, queue or user, in any case.
+    /// Only those that have a pod in line, whether or not others run.
+    pub waiting: bool,
+    /// See [`Search`].
     pub search: Option<String>,
     pub offset: usize,
     pub limit: Option<usize>,
@@ -98,26 +101,41 @@ impl View<'_> {
         &self,
         filter: &AppFilter,
     ) -> (Vec<AppId>, usize, BTreeMap<AppState, usize>) {
-        let search = filter.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let search = Search::new(filter.search.as_deref().unwrap_or_default());
+        let ancestor = filter.queue.as_deref().map(full_queue_path);
         let (mut found, mut states) = (Vec::new(), BTreeMap::new());
         for (id, app) in self.applications.apps() {
             let queue = self.quotas.queue_path(id).map_or("", Text::as_str);
-            let driver = app.coordinator.map_or("", |pod| &self.applications[pod].pod.name);
+            let pod = app.coordinator.or(app.founder);
+            let pod = || pod.map_or("", |pod| &self.applications[pod].pod.name);
             let (key, stated) = (&app.key, &app.stated);
-            let names = [&key.id, &stated.name, driver, &key.namespace, queue, &stated.user.name];
-            let matches = filter.namespace.as_ref().is_none_or(|it| *it == app.key.namespace)
-                && filter.id.as_ref().is_none_or(|it| *it == app.key.id)
-                && filter.queue.as_ref().is_none_or(|ancestor| is_within(queue, ancestor))
-                && search.is_none_or(|part| names.iter().any(|name| contains(name, part)));
+            let matches = self.sees(&key.namespace)
+                && filter.namespace.as_ref().is_none_or(|it| *it == key.namespace)
+                && filter.id.as_ref().is_none_or(|it| *it == key.id)
+                && ancestor.as_ref().is_none_or(|ancestor| is_within_queue(queue, ancestor))
+                && search.as_ref().is_none_or(|it| {
+                    it.finds([
+                        &key.namespace,
+                        &key.id,
+                        &stated.name,
+                        pod(),
+                        &stated.user.name,
+                        queue,
+                    ])
+                });
             if !matches {
                 continue;
             }
             let state = self.state_of(app);
+            let waits = self.waits(app, state);
+            if filter.waiting && !waits {
+                continue;
+            }
             *states.entry(state).or_default() += 1;
             if filter.state.is_none_or(|wanted| wanted == state) {
                 let (Time(at), version) = app.age;
-                let turn = if state.is_waiting() { (at, version) } else { (!at, !version) };
-                found.push((state, turn, id));
+                let turn = if waits { (at, version) } else { (!at, !version) };
+                found.push((!waits, state, turn, id));
             }
         }
         let total = found.len();
@@ -151,12 +169,4 @@ impl View<'_> {
                 .and_then(|it| forecasts.of(it)),
         }
     }
-}
-
-fn is_within(path: &str, ancestor: &str) -> bool {
-    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-fn contains(text: &str, part: &str) -> bool {
-    text.as_bytes().windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
 }

@@ -1,10 +1,14 @@
 //! A [`Wait`] in full: the facts behind it, and what would end it.
 
-use super::{Explanation, View, Waiting, counted};
-use crate::engine::applications::{NodeWait, Wait, Want};
+use super::{Explanation, View, Waiting, counted, listed};
+use crate::engine::applications::{NodeWait, QuotaWait, Wait, Want};
+use crate::engine::exclusion::{Evidence, ExclusionView};
 use crate::engine::ids::EntryId;
 use crate::engine::placement::Request;
 use crate::engine::quota::Unplaced;
+use crate::model::AppKey;
+
+const SHOWN_EVIDENCE: usize = 3;
 
 impl Explanation {
     pub(super) fn waits(&mut self, subject: &str, wait: Wait) {
@@ -30,6 +34,9 @@ impl Explanation {
                 self.advise(format!("Raise the ResourceQuota of namespace {namespace} by {short_by}."));
                 self.advise("Or wait for other pods of the namespace to end.");
             }
+            Wait::Paused { queue } => self.advise(format!(
+                "Have an administrator of the queue run `muster queues resume {queue}`, or remove muster.dev/paused from it."
+            )),
             Wait::Inferring => self.advise("Wait a moment. An event says if they cannot be read."),
             Wait::Unsized { .. } => self.advise(
                 "Create or mend that object, or let Muster read it. It is tried again every few seconds.",
@@ -49,7 +56,7 @@ impl Explanation {
 impl View<'_> {
     pub(super) fn explain_entry(
         &self,
-        Waiting { entry: id, wait, has_victims }: Waiting,
+        Waiting { entry: id, mut wait, has_victims }: Waiting,
         subject: &str,
         out: &mut Explanation,
     ) {
@@ -69,6 +76,14 @@ impl View<'_> {
         if matches!(wait, Wait::Quota(_) | Wait::Nodes(_)) {
             self.explain_preemption(id, &need, has_victims, out);
             self.explain_expected_start(id, out);
+        }
+        if let Wait::Quota(QuotaWait { behind: Some(other), .. })
+        | Wait::Nodes(NodeWait { held_for: Some(other), .. }) = &mut wait
+        {
+            match self.sees(&other.namespace) {
+                true => drop(out.mentions.insert(self.label_of(other), other.clone())),
+                false => *other = AppKey::default(),
+            }
         }
         out.waits(subject, wait);
     }
@@ -119,7 +134,8 @@ impl View<'_> {
         } else if let Some(shortage) = &diagnosis.short_by {
             out.note("Nodes", format!("the roomiest is short by {shortage}"));
         }
-        if let Some(app) = &wait.held_for {
+        let held_for = wait.held_for.as_ref().map(|app| self.label_of(app));
+        if let Some(app) = &held_for {
             out.note("Nodes", format!("some room is held for {app}, which is ahead of it"));
         }
         let mut seats = nodes.all().iter().flat_map(|node| nodes.seats_on(node));
@@ -134,7 +150,7 @@ impl View<'_> {
         }
 
         if wait.drains {
-            out.advise(match (&wait.held_for, wait.holds) {
+            out.advise(match (&held_for, wait.holds) {
                 (Some(app), _) => format!("Wait for {app} to start, and for running work to end."),
                 (None, true) => {
                     "Wait for running work to end. Nodes are held for it as they drain.".into()
@@ -160,6 +176,14 @@ impl View<'_> {
         for remedy in advice.remedies.iter().filter(|_| !is_too_large) {
             out.advise(format!("Or {remedy}."));
         }
-        out.exclusions = advice.exclusions;
+        out.exclusions = self.visible_exclusions(advice.exclusions);
+        for ExclusionView { node, exclusion, .. } in &out.exclusions.clone() {
+            let latest = exclusion.evidence.iter().rev().take(SHOWN_EVIDENCE);
+            let failures = latest.map(|Evidence { pod, cause, .. }| format!("{pod} ({cause})"));
+            if !exclusion.evidence.is_empty() {
+                let failures = listed(failures, exclusion.evidence.len());
+                out.note("Excluded", format!("failed on {node}: {failures}"));
+            }
+        }
     }
 }

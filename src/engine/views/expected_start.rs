@@ -9,8 +9,7 @@ use crate::engine::ids::{AppId, EntryId};
 use crate::engine::line::{Cause, Prospect};
 use crate::engine::nodes::NodeSet;
 use crate::engine::quota::Scarce;
-use crate::engine::wording::listed;
-use crate::model::{Amount, Resources, Time};
+use crate::model::{Amount, AppKey, Resources, Time};
 
 /// A page has forecasts for this many applications, from this many passes over what runs.
 const MOST_FORECASTS: usize = 100;
@@ -28,6 +27,9 @@ pub struct ExpectedStart {
     pub rests_on: String,
     /// The running applications that have to end first, as `namespace/id`: the first few.
     pub waits_for: Vec<String>,
+    /// The same, as `namespace/name`.
+    #[serde(default)]
+    pub waits_for_names: Vec<String>,
     /// How many of those there are.
     pub awaited: usize,
 }
@@ -97,16 +99,14 @@ impl<'a> Forecasts<'a> {
         let mut seen = foldhash::HashSet::default();
         let awaited: Vec<_> =
             awaited.map(|(_, app)| *app).filter(|app| seen.insert(*app)).collect();
+        let shown = awaited.iter().copied().filter(|it| view.sees_app(*it)).take(SHOWN_AWAITED);
         Some(ExpectedStart {
             earliest: found.earliest,
             likely: found.likely,
             latest: found.latest,
             rests_on: found.rests_on(),
-            waits_for: awaited
-                .iter()
-                .take(SHOWN_AWAITED)
-                .map(|it| view.applications[*it].key.to_string())
-                .collect(),
+            waits_for: shown.clone().map(|it| view.applications[it].key.to_string()).collect(),
+            waits_for_names: shown.map(|it| view.label(it)).collect(),
             awaited: awaited.len(),
         })
     }
@@ -133,9 +133,14 @@ impl View<'_> {
                 TOPIC,
                 format!(
                     "waits for the end of {}",
-                    listed(start.waits_for.iter().cloned(), start.awaited)
+                    self.named_of(start.waits_for_names.iter().cloned(), start.awaited)
                 ),
             );
+        }
+        for (name, key) in start.waits_for_names.iter().zip(&start.waits_for) {
+            let (namespace, id) = key.split_once('/').unwrap_or_default();
+            out.mentions
+                .insert(name.clone(), AppKey { namespace: namespace.into(), id: id.into() });
         }
         out.expected_start = Some(start);
     }

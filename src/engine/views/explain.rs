@@ -1,5 +1,6 @@
 //! `muster explain`: finding what was asked about, and saying how it stands.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use crate::engine::exclusion::ExclusionView;
 use crate::engine::health::Health;
 use crate::engine::ids::{AppId, EntryId, PodId};
 use crate::engine::wording::listed;
-use crate::model::{AppKey, Membership, Pod, Text, keys};
+use crate::model::{AppKey, Ended, Membership, Pod, Text, keys};
 
 const OTHER_NAMESPACES: usize = 3;
 
@@ -53,6 +54,15 @@ pub struct Explanation {
     pub expected_start: Option<ExpectedStart>,
     /// The first of the exclusions that bind it.
     pub exclusions: Vec<ExclusionView>,
+    /// The applications that the text names, by what it calls them.
+    #[serde(default)]
+    pub mentions: BTreeMap<String, AppKey>,
+    /// Its line of history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Box<Ended>>,
+    /// The id of an ended pod's application, if that has ended too.
+    #[serde(skip)]
+    pub past_application: Option<Text>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,6 +115,14 @@ impl FromStr for Target {
 }
 
 impl Target {
+    /// The name, and the kind of workload if it says one.
+    pub fn parts(&self) -> (&Text, Option<&Text>) {
+        match self {
+            Self::Any(name) | Self::Pod(name) | Self::Application(name) => (name, None),
+            Self::Controller { kind, name } => (name, Some(kind)),
+        }
+    }
+
     fn names_pod(&self, pod: &Pod) -> bool {
         matches!(self, Self::Any(name) | Self::Pod(name) if *name == pod.name)
     }
@@ -175,7 +193,7 @@ impl View<'_> {
             }
             if pod.namespace() == namespace {
                 best = best.max(Some((by_name, app.is_some(), pod.created, id, *app)));
-            } else {
+            } else if self.sees(pod.namespace()) {
                 elsewhere.push(pod.namespace());
             }
         }
@@ -212,7 +230,7 @@ impl View<'_> {
 
     fn explain_application(&self, id: AppId, waiting: Option<Waiting>) -> Explanation {
         let row = self.app_row(id, &mut Forecasts::none(*self));
-        let subject = format!("Application {}/{}", row.namespace, row.id);
+        let subject = format!("Application {}", self.label(id));
         let state = row.state.to_string().into();
         let mut out = Explanation { namespace: row.namespace, state, ..Explanation::default() };
         self.describe_application(id, &mut out);
@@ -262,6 +280,10 @@ impl View<'_> {
             _ => entry.app,
         };
         app.into_iter().for_each(|app| self.describe_application(app, &mut out));
+        if let Some(own) = entry.pod.membership.as_ref().filter(|_| entry.pod.status.has_ended()) {
+            let key = AppKey { namespace: out.namespace.clone(), id: own.app_id.clone() };
+            out.past_application = self.applications.find_app(&key).is_none().then_some(key.id);
+        }
         let app = app.map(|app| &self.applications[app]);
         let group = app.and_then(|app| app.group(entry.group));
         let is_extra = group.is_some_and(|group| {
@@ -291,6 +313,12 @@ impl View<'_> {
         out
     }
 
+    /// What the text calls an application that the asker may see.
+    pub(super) fn mention(&self, app: AppId, out: &mut Explanation) -> String {
+        out.mentions.insert(self.label(app), self.applications[app].key.clone());
+        self.label(app)
+    }
+
     fn describe_application(&self, id: AppId, out: &mut Explanation) {
         let app = &self.applications[id];
         out.application = Some(app.key.id.clone());
@@ -310,6 +338,7 @@ impl View<'_> {
             .queue_not_given(id, self.scene())
             .into_iter()
             .for_each(|it| out.note("Queue", it));
+        self.applications.controls_of(id).for_each(|it| out.note("Queue", it.to_string()));
         if let Some((started, limit)) = app.started().zip(app.max_runtime) {
             let left = span((started + limit).since(self.now));
             out.note(

@@ -10,7 +10,6 @@ use crate::engine::ids::{AccountId, AppId, EntryId};
 use crate::engine::line::Need;
 use crate::engine::placement::Request;
 use crate::engine::quota::Scarce;
-use crate::engine::wording::listed;
 use crate::model::{Amount, Resources};
 
 const SHOWN_APPLICATIONS: usize = 3;
@@ -34,7 +33,9 @@ impl View<'_> {
             ahead.extend((first < (!entry.is_replacement, entry.key)).then_some((first, other)));
         }
         let all: Vec<_> = ahead.iter().map(|(_, app)| *app).collect();
+        ahead.retain(|(_, app)| self.sees_app(*app));
         keep_least(&mut ahead, SHOWN_APPLICATIONS);
+        let names: Vec<_> = ahead.iter().map(|(_, app)| self.mention(*app, out)).collect();
         let ahead = ahead.iter().map(|(_, app)| self.applications[*app].key.to_string()).collect();
         let place = Place { position: all.len() + 1, of, ahead };
 
@@ -54,7 +55,7 @@ impl View<'_> {
             ),
         }
         if !all.is_empty() {
-            out.note("Line", format!("behind {}", listed(place.ahead.iter().cloned(), all.len())));
+            out.note("Line", format!("behind {}", self.named_of(names.into_iter(), all.len())));
         }
         out.place = Some(place);
         all
@@ -97,11 +98,15 @@ impl View<'_> {
                     show(max),
                     show(need)
                 );
+                // One shortfall: the one that its pods show.
+                let own = if is_the_cause { wait.short_by() } else { taken + need - max };
+                if own > 0 {
+                    line += &format!("; short by {}", show(own));
+                }
                 if first > 0 {
-                    line += &format!(", after {} for those ahead", show(first));
+                    line += &format!("; those ahead need {}", show(first));
                 }
                 if short > 0 {
-                    line += &format!("; short by {}", show(short));
                     raises.push(self.raise(*account_id, &scarce, max + short));
                 }
                 out.note("Limit", line);
@@ -119,7 +124,10 @@ impl View<'_> {
                 "Stop or shrink services in {}: they keep what it needs, and do not end.",
                 wait.limit
             ),
-            Some(first) => format!("Wait for {first} to start, or delete it."),
+            Some(first) => match self.sees(&first.namespace) {
+                true => format!("Wait for {} to start, or delete it.", self.label_of(first)),
+                false => format!("Wait for {} to start.", self.label_of(first)),
+            },
             None => format!("Wait for {short_by} to be freed in {}.", wait.limit),
         });
         if !raises.is_empty() {
@@ -197,19 +205,19 @@ impl View<'_> {
         });
         let mut takers: Vec<_> = taken.filter(|(Reverse(amount), ..)| *amount > 0).collect();
         let total = takers.len();
+        takers.retain(|(.., app)| self.sees_app(*app));
         keep_least(&mut takers, SHOWN_APPLICATIONS);
-        let largest = takers.iter().map(|(Reverse(amount), _, app)| {
-            let app = &self.applications[*app];
+        let largest = takers.iter().map(|(Reverse(amount), _, id)| {
+            let (app, name) = (&self.applications[*id], self.mention(*id, out));
             match (scarce, app.started()) {
-                (_, None) => format!("{} (waiting for nodes)", app.key),
-                (Scarce::Applications, _) => {
-                    format!("{} ({})", app.key, counted(app.pods.len(), "pod"))
-                }
-                (Scarce::Resource(_), _) => format!("{} ({})", app.key, scarce.show(*amount)),
+                (_, None) => format!("{name} (waiting for nodes)"),
+                (Scarce::Applications, _) => format!("{name} ({})", counted(app.pods.len(), "pod")),
+                (Scarce::Resource(_), _) => format!("{name} ({})", scarce.show(*amount)),
             }
         });
+        let largest = self.named_of(largest, total);
         if total > 0 {
-            out.note("Taken by", listed(largest, total));
+            out.note("Taken by", largest);
         }
     }
 }

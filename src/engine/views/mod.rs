@@ -6,18 +6,23 @@
 mod amounts;
 mod applications;
 mod causes;
+mod commands;
 mod details;
+mod ended;
 mod expected_start;
 mod explain;
 mod limits;
 mod nodes;
 mod preemption;
 mod queues;
+mod sight;
 mod standing;
+mod users;
 
-pub use super::wording::{counted, listed, span};
+pub use super::wording::{counted, hours, listed, span};
 pub use amounts::Amounts;
 pub use applications::{AppFilter, AppPage, AppRow, GangRow};
+pub use commands::Denial;
 pub use details::{AppDetail, GroupRow, Moment, PodRow};
 pub use expected_start::ExpectedStart;
 pub(super) use explain::Waiting;
@@ -25,12 +30,13 @@ pub use explain::{Explanation, Fact, Place, Target, Unknown};
 pub use nodes::{NodeDetail, NodeRow, NodeState, SeatKind, SeatRow};
 pub use queues::{Activity, LimitRow, Overview, QueueRow};
 pub use standing::AppState;
+pub use users::{QueueUsers, UserRow};
 
 use super::applications::{Applications, Scene};
 use super::line::Line;
 use super::placement::Placement;
 use super::quota::Quotas;
-use crate::model::Time;
+use crate::model::{Asker, Time};
 
 /// Every layer, to read.
 #[derive(Clone, Copy)]
@@ -40,6 +46,8 @@ pub(super) struct View<'a> {
     pub quotas: &'a Quotas,
     pub line: &'a Line,
     pub applications: &'a Applications,
+    /// `None` for someone who may see everything.
+    pub asker: Option<&'a Asker>,
 }
 
 impl<'a> View<'a> {

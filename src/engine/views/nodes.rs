@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Amounts;
 use super::View;
 use crate::engine::exclusion::{ExclusionView, Scope};
+use crate::engine::ids::AppId;
 use crate::engine::nodes::{NodeId, Seat, Sitter};
 use crate::model::{Labels, Node, Resources, Taint, Text, Uid};
 
@@ -76,7 +77,9 @@ pub struct SeatRow {
     /// The pod, or the slot's placeholder.
     pub pod: Option<Text>,
     pub uid: Option<Uid>,
+    /// For room that is held, the one that it is held for.
     pub application: Option<Text>,
+    pub application_name: Option<Text>,
     pub requests: Amounts,
 }
 
@@ -89,7 +92,13 @@ impl View<'_> {
     pub fn node_detail(&self, id: NodeId) -> Option<NodeDetail> {
         let nodes = self.placement.nodes();
         let node = nodes.node(id)?;
-        let mut seats: Vec<_> = nodes.seats_on(id).map(|seat| self.seat_row(seat)).collect();
+        let has_held = nodes.seats_on(id).any(|seat| seat.sitter == Sitter::Tentative);
+        let holders = has_held.then(|| self.line.holders()).into_iter().flatten();
+        let held =
+            holders.map(|(seat, app)| (&nodes[seat], Some(app))).filter(|it| it.0.node == id);
+        let taken = nodes.seats_on(id).filter(|seat| seat.sitter != Sitter::Tentative);
+        let seats = taken.map(|seat| (seat, None)).chain(held);
+        let mut seats: Vec<_> = seats.map(|(seat, holder)| self.seat_row(seat, holder)).collect();
         seats.sort_by(|a, b| (a.kind, &a.namespace, &a.pod).cmp(&(b.kind, &b.namespace, &b.pod)));
         let row = self.node_row(id, node);
         Some(NodeDetail { row, labels: node.labels.clone(), taints: node.taints.clone(), seats })
@@ -105,7 +114,7 @@ impl View<'_> {
                 Sitter::Tentative => held = true,
             }
         }
-        let exclusions = self.placement.exclusions(id);
+        let exclusions = self.visible_exclusions(self.placement.exclusions(id));
         NodeRow {
             name: node.name.clone(),
             state: state_of(node, &exclusions),
@@ -118,7 +127,7 @@ impl View<'_> {
         }
     }
 
-    fn seat_row(&self, seat: &Seat) -> SeatRow {
+    fn seat_row(&self, seat: &Seat, holder: Option<AppId>) -> SeatRow {
         let (kind, pod, app) = match seat.sitter {
             Sitter::Pod(pod) => (SeatKind::Pod, Some(pod), self.applications[pod].app),
             Sitter::Slot(slot) => {
@@ -129,18 +138,20 @@ impl View<'_> {
                 let pod = seat.occupant.as_ref().and_then(|it| self.applications.find_pod(&it.uid));
                 (SeatKind::Foreign, pod, None)
             }
-            Sitter::Tentative => (SeatKind::Held, None, None),
+            Sitter::Tentative => (SeatKind::Held, None, holder),
         };
-        let (pod, app) = (
-            pod.map(|pod| &self.applications[pod].pod),
-            app.map(|app| &self.applications[app].key),
-        );
+        let pod = pod.map(|pod| &self.applications[pod].pod).filter(|it| self.sees(it.namespace()));
+        let app = app.filter(|app| self.sees_app(*app)).map(|app| &self.applications[app]);
         SeatRow {
             kind,
-            namespace: app.map(|app| &app.namespace).or(pod.map(|pod| pod.namespace())).cloned(),
+            namespace: app
+                .map(|app| &app.key.namespace)
+                .or(pod.map(|pod| pod.namespace()))
+                .cloned(),
             pod: pod.map(|pod| pod.name.clone()),
             uid: pod.map(|pod| pod.uid().clone()),
-            application: app.map(|app| app.id.clone()),
+            application: app.map(|app| app.key.id.clone()),
+            application_name: app.map(|app| app.stated.name.clone()),
             requests: (&seat.room).into(),
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::View;
 use super::{Amounts, AppState};
-use crate::config::{Order, Passing, PreemptionPolicy};
+use crate::config::{Holder, Order, Passing, PreemptionPolicy};
 use crate::engine::exclusion::Scope;
 use crate::engine::ids::{Id, QueueId};
 use crate::model::{Labels, Resources, Text, Time, WaitReason};
@@ -34,6 +34,9 @@ pub struct Overview {
 #[serde(rename_all = "camelCase")]
 pub struct Activity {
     pub applications: BTreeMap<AppState, usize>,
+    /// Those that have a pod in line, whether or not others run.
+    #[serde(default)]
+    pub waiting_applications: usize,
     pub placed_pods: usize,
     /// By the reason in their `PodScheduled` condition.
     pub waiting_pods: BTreeMap<Text, usize>,
@@ -51,6 +54,8 @@ pub struct QueueRow {
     pub leaf: bool,
     pub declared: bool,
     pub draining: bool,
+    #[serde(default)]
+    pub paused: bool,
     pub order: Text,
     pub guaranteed: Amounts,
     pub max: Amounts,
@@ -104,6 +109,7 @@ impl Activity {
 #[derive(Clone, Default)]
 struct Tally {
     applications: [usize; AppState::ALL.len()],
+    waiting_applications: usize,
     placed_pods: usize,
     waiting_pods: [usize; WaitReason::ALL.len()],
     pending: Resources,
@@ -114,6 +120,7 @@ impl Tally {
     fn add(&mut self, other: &Self) {
         let counts = self.applications.iter_mut().chain(&mut self.waiting_pods);
         counts.zip(other.applications.iter().chain(&other.waiting_pods)).for_each(|(a, b)| *a += b);
+        self.waiting_applications += other.waiting_applications;
         self.placed_pods += other.placed_pods;
         self.pending += &other.pending;
         self.since = self.since.into_iter().chain(other.since).min();
@@ -126,6 +133,7 @@ impl From<&Tally> for Activity {
             WaitReason::ALL.map(|it| (it.as_str().into(), tally.waiting_pods[it as usize]));
         Self {
             applications: AppState::ALL.into_iter().zip(tally.applications).collect(),
+            waiting_applications: tally.waiting_applications,
             placed_pods: tally.placed_pods,
             waiting_pods: reasons.into(),
             pending: (&tally.pending).into(),
@@ -139,7 +147,9 @@ impl View<'_> {
         let (all, tallies) = self.tallies();
         let mut limits = self.limit_rows();
         let row = |(id, _)| self.queue_row(id, &tallies[Id::index(id)], &mut limits);
-        let mut queues: Vec<_> = self.quotas.tree().iter().map(row).collect();
+        let visible = self.visible_queues();
+        let is_visible = |(id, _): &(QueueId, _)| visible.as_ref().is_none_or(|it| it.contains(id));
+        let mut queues: Vec<_> = self.quotas.tree().iter().filter(is_visible).map(row).collect();
         queues.sort_by(|a, b| a.path.split('.').cmp(b.path.split('.')));
 
         let nodes = self.placement.nodes();
@@ -177,14 +187,16 @@ impl View<'_> {
         let (mut all, mut own) = (Tally::default(), vec![Tally::default(); size]);
         for (id, app) in self.applications.apps() {
             let pending = self.pending_of(app);
+            let state = self.state_of(app);
             let mut tally = Tally {
+                waiting_applications: self.waits(app, state).into(),
                 placed_pods: app.seated as usize,
                 waiting_pods: pending.pods,
                 pending: pending.resources,
                 since: pending.since,
                 ..Tally::default()
             };
-            tally.applications[self.state_of(app) as usize] = 1;
+            tally.applications[state as usize] = 1;
             self.quotas[id].queue().map_or(&mut all, |queue| &mut own[queue.index()]).add(&tally);
         }
         let mut tallies = vec![Tally::default(); size];
@@ -201,7 +213,9 @@ impl View<'_> {
     fn limit_rows(&self) -> HashMap<Text, Vec<LimitRow>> {
         let mut rows = HashMap::<Text, Vec<LimitRow>>::default();
         for (_, account) in self.quotas.accounts() {
-            let Some(holder) = &account.holder else { continue };
+            let is_own =
+                |holder: &&Holder| self.tenant().is_none_or(|it| holder.includes(&it.user));
+            let Some(holder) = account.holder.as_ref().filter(is_own) else { continue };
             rows.entry(account.queue.clone()).or_default().push(LimitRow {
                 holder: holder.to_string(),
                 max: (&account.max).into(),
@@ -227,6 +241,7 @@ impl View<'_> {
             leaf: spec.leaf,
             declared: spec.declared,
             draining: queue.draining,
+            paused: self.quotas.paused_by(id).is_some(),
             order: Text::new_static(match (spec.order, spec.passing) {
                 (Order::Fifo, Passing::Backfill) => "fifo",
                 (Order::Fifo, Passing::Strict) => "strict fifo",

@@ -88,6 +88,12 @@ impl View<'_> {
         }
     }
 
+    /// Whether it has a pod in line. One that runs in part does too.
+    pub(super) fn waits(&self, app: &App, state: AppState) -> bool {
+        state.is_waiting()
+            || app.entries.iter().any(|id| matches!(self.applications[*id].want, Want::Pod(_)))
+    }
+
     /// The entry that speaks for the application: its gang's, or else the one that is served first.
     pub(super) fn first_entry(&self, app: &App) -> Option<EntryId> {
         let entries = app.entries.iter().filter(|id| self.applications[**id].want != Want::Vacancy);

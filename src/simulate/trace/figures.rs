@@ -93,7 +93,7 @@ struct Sample {
 impl Run {
     pub(super) fn of(job: &Job) -> Self {
         Self {
-            id: job.id.to_string().into(),
+            id: job.id.clone(),
             user: job.user.clone(),
             cpus: job.cpus,
             submitted: job.submitted,

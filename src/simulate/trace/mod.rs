@@ -4,6 +4,7 @@
 //! text --swf--> Trace --replay (the engine and the model server)--> runs --figures--> Report
 //! ```
 
+mod exported;
 mod figures;
 mod replay;
 mod swf;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use figures::{Accuracy, Figures, Report, Run, SizeClass};
 
+use crate::history::export::{self, BadLine};
 use crate::model::Text;
 
 /// The largest log that is read.
@@ -54,7 +56,7 @@ pub struct Trace {
 
 #[derive(Debug)]
 struct Job {
-    id: u64,
+    id: Text,
     /// Since the log began.
     submitted: Duration,
     /// No longer than its limit.
@@ -62,6 +64,17 @@ struct Job {
     limit: Option<Duration>,
     cpus: u32,
     user: Text,
+    /// What only exported history says.
+    origin: Option<Box<Origin>>,
+}
+
+#[derive(Debug)]
+struct Origin {
+    namespace: Text,
+    queue: Text,
+    job: Text,
+    /// Of each of its pods.
+    millicores: u32,
 }
 
 /// How many jobs were left out, by cause.
@@ -84,6 +97,15 @@ pub struct Submission {
 }
 
 impl Trace {
+    /// Reads exported history or an SWF log, for a machine of `cpus` or else of the size that it gives.
+    pub fn read(text: &str, cpus: Option<u32>) -> Result<Self, TraceError> {
+        match export::read(text.trim_start_matches('\u{feff}')) {
+            Some(Ok(apps)) => Self::from_history(apps, cpus),
+            Some(Err(BadLine { line, problem })) => Err(TraceError::Line { line, problem }),
+            None => Self::from_swf(text, cpus),
+        }
+    }
+
     pub fn job_count(&self) -> usize {
         self.jobs.len()
     }

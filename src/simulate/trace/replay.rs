@@ -1,7 +1,7 @@
 //! A log's jobs come and go on one node, and the engine decides when each starts.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -113,12 +113,16 @@ impl<'a> Replay<'a> {
             runs: trace.jobs.iter().map(Run::of).collect(),
         };
         let cpus = i128::from(trace.cpus);
-        let allocatable = [(Resource::Cpu, 1000 * cpus), (Resource::Pods, cpus)];
+        let allocatable = [(Resource::Cpu, 1000 * cpus), (Resource::Pods, MAX_LIVE_PODS as i128)];
         let (name, uid) = (Text::new_static("machine"), replay.server.new_uid());
         let node =
             Node { name, uid, allocatable: allocatable.into_iter().collect(), ..Node::default() };
         replay.server.load(Object::Node(node));
-        replay.server.load(Object::Namespace(Namespace::named(&submission.namespace)));
+        for namespace in
+            trace.jobs.iter().map(|job| namespace(job, submission)).collect::<BTreeSet<_>>()
+        {
+            replay.server.load(Object::Namespace(Namespace::named(namespace)));
+        }
         replay.engine.handle(replay.now, Event::Configured(config));
         replay.deliver();
         replay.engine.handle(replay.now, Event::Lead);
@@ -169,8 +173,12 @@ impl<'a> Replay<'a> {
     fn ask_for_forecast(&mut self, job: usize) {
         let run = &mut self.runs[job];
         if run.started.is_none() {
-            let target = Target::Application(run.id.clone());
-            let answer = self.engine.explain(self.now, &self.submission.namespace, &target);
+            let target = Target::Application(app_id(job));
+            let answer = self.engine.explain(
+                self.now,
+                namespace(&self.trace.jobs[job], self.submission),
+                &target,
+            );
             let start = answer.ok().and_then(|answer| answer.expected_start);
             run.expected_start =
                 start.map(|it| [it.earliest, it.latest].map(|at| at.since(ORIGIN).as_secs()));
@@ -203,11 +211,11 @@ impl<'a> Replay<'a> {
     fn create_pods(&mut self, index: usize) {
         let job = &self.trace.jobs[index];
         let count = if job.cpus <= self.largest_gang { job.cpus } else { 1 };
-        let template = template(job, count, self.submission);
+        let template = template(job, app_id(index), count, self.submission);
         let pods = (0..count).map(|member| {
             let uid = self.server.new_uid();
             let occupant = Occupant { uid: uid.clone(), ..Occupant::clone(&template.occupant) };
-            let name = format_smolstr!("{}-{member}", job.id);
+            let name = format_smolstr!("{index}-{member}");
             self.server
                 .create(self.now, Pod { name, occupant: occupant.into(), ..template.clone() });
             self.job_of.insert(uid.clone(), index);
@@ -275,11 +283,22 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// What a job's pods share. They have no owner and no name but the job's number, so nothing but
-/// its user and its size links it to another job.
-fn template(job: &Job, pods: u32, submission: &Submission) -> Pod {
-    let metadata = metadata(job, pods, submission);
-    let cpus = Quantity::parse(&(job.cpus / pods).to_smolstr()).expect("a number is a quantity");
+/// Its place in the trace, since history can have an id twice.
+fn app_id(job: usize) -> Text {
+    job.to_smolstr()
+}
+
+fn namespace<'a>(job: &'a Job, submission: &'a Submission) -> &'a Text {
+    job.origin.as_ref().map_or(&submission.namespace, |origin| &origin.namespace)
+}
+
+/// What a job's pods share. They have no owner and no name but a number, so nothing but what the
+/// log says links it to another job.
+fn template(job: &Job, id: Text, pods: u32, submission: &Submission) -> Pod {
+    let metadata = metadata(job, id, pods, submission);
+    let millicores =
+        u64::from(job.cpus / pods) * job.origin.as_ref().map_or(1000, |it| it.millicores.into());
+    let cpus = Quantity::parse(&format!("{millicores}m")).expect("a number is a quantity");
     let mut container = wire::Container::default();
     container.resources.requests.0.insert(Resource::Cpu, cpus);
     let spec = wire::PodSpec {
@@ -290,21 +309,25 @@ fn template(job: &Job, pods: u32, submission: &Submission) -> Pod {
     Pod::new(wire::Object { metadata, spec, status: Default::default() }, &[SCHEDULER])
 }
 
-fn metadata(job: &Job, pods: u32, submission: &Submission) -> wire::Metadata {
+fn metadata(job: &Job, id: Text, pods: u32, submission: &Submission) -> wire::Metadata {
     let user = User { name: job.user.clone(), groups: Vec::new() };
     let limit = job.limit.filter(|_| submission.states_limits);
+    let origin = job.origin.as_deref();
+    let recurring =
+        origin.map(|it| (keys::JOB.into(), it.job.clone())).filter(|it| !it.1.is_empty());
     let annotations = [
-        (keys::APP_ID, Some(job.id.to_smolstr())),
+        (keys::APP_ID, Some(id.clone())),
         (keys::GANG, Some(pods.to_smolstr())),
         (keys::USER_INFO, Some(serde_json::to_string(&user).expect("a user is plain data").into())),
-        (keys::QUEUE, submission.queue.clone()),
+        (keys::QUEUE, submission.queue.clone().or(origin.map(|it| it.queue.clone()))),
         (keys::MAX_RUNTIME, limit.map(|limit| format_smolstr!("{}s", limit.as_secs_f64().ceil()))),
     ];
     let annotations =
         annotations.into_iter().filter_map(|(key, value)| Some((Text::new_static(key), value?)));
     wire::Metadata {
-        name: job.id.to_smolstr(),
-        namespace: submission.namespace.clone(),
+        name: id,
+        namespace: namespace(job, submission).clone(),
+        labels: recurring.into_iter().collect(),
         annotations: annotations.collect(),
         ..wire::Metadata::default()
     }
@@ -325,7 +348,10 @@ mod tests {
                 states_limits,
                 asks_for_forecasts: false,
             };
-            metadata(&trace.jobs[0], 2, &submission).annotations.get(keys::MAX_RUNTIME).cloned()
+            metadata(&trace.jobs[0], app_id(0), 2, &submission)
+                .annotations
+                .get(keys::MAX_RUNTIME)
+                .cloned()
         };
         assert_eq!([stated(true), stated(false)], [Some("3600s".into()), None]);
     }

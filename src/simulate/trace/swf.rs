@@ -47,7 +47,7 @@ impl Trace {
                 }
             } else if !text.is_empty() {
                 let job = Fields::of(text).and_then(|fields| fields.job()).map_err(fault)?;
-                if let Some(first) = lines_by_id.insert(job.id, line) {
+                if let Some(first) = lines_by_id.insert(job.id.clone(), line) {
                     return Err(fault(format!("job {} is on line {first} already", job.id)));
                 }
                 if jobs.len() == MAX_JOBS {
@@ -62,7 +62,7 @@ impl Trace {
         Self::runnable(jobs, cpus.or(max_procs).ok_or(TraceError::NoCpus)?)
     }
 
-    fn runnable(mut jobs: Vec<Job>, cpus: u32) -> Result<Self, TraceError> {
+    pub(super) fn runnable(mut jobs: Vec<Job>, cpus: u32) -> Result<Self, TraceError> {
         let mut skipped = Skipped::default();
         jobs.retain(|job| {
             let count = match job.cpus {
@@ -119,8 +119,10 @@ impl<'a> Fields<'a> {
     fn job(&self) -> Result<Job, String> {
         let limit = self.seconds(9)?.filter(|limit| !limit.is_zero());
         let ran_for = self.seconds(4)?.unwrap_or_default();
+        let id: u64 = self.0[0].parse().map_err(|_| self.fault(1, "a whole number from 0 up"))?;
         Ok(Job {
-            id: self.0[0].parse().map_err(|_| self.fault(1, "a whole number from 0 up"))?,
+            id: id.to_string().into(),
+            origin: None,
             submitted: self.seconds(2)?.ok_or_else(|| self.fault(2, "0 or more"))?,
             runs_for: limit.map_or(ran_for, |limit| limit.min(ran_for)),
             limit,

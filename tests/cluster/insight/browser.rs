@@ -144,6 +144,12 @@ impl Browser {
         self.post("/window/rect", json!({"width": WIDTH, "height": height + toolbars})).await;
     }
 
+    /// Gives the page this width, which a window cannot have, by zooming in.
+    pub async fn narrow_to(&self, width: f64) {
+        let zoom = "gBrowser.selectedBrowser.fullZoom = arguments[0]";
+        self.privileged(zoom, json!(f64::from(WIDTH) / width)).await;
+    }
+
     /// Loads the page afresh at this view, such as `nodes?state=Ready`.
     pub async fn open(&self, view: &str) {
         self.leave().await;

@@ -1,6 +1,6 @@
 //! `explain`, `queues`, `apps`, `nodes` and `dashboard`, as a user runs them.
 
-use muster::sandbox::{Port, http_get};
+use muster::sandbox::http_get;
 use serde_json::{Value, json};
 
 use super::{assert_has, muster, muster_as, rest, scene};
@@ -92,11 +92,6 @@ async fn bad_input(cluster: &Cluster) {
     .await;
     fails(cluster, &["queues", "--muster-namespace", "data"], "there is no Lease data/muster")
         .await;
-    let tenant = cluster.tenant("tom", &[], "data").await;
-    assert_has(
-        &muster_as(cluster, &tenant, &["apps"]).await.unwrap_err(),
-        &["does not let you", "leases"],
-    );
 
     scene::add_hostile(cluster).await;
     let by_id = format!("app/{}", scene::HOSTILE);
@@ -122,11 +117,9 @@ async fn other_ways_in(cluster: &Cluster, server: &str) {
         cluster.run(cluster.admin(), "env".as_ref(), [&path, &kubectl, "muster", "queues"]).await;
     assert_has(&shown.must().0, &["adhoc"]);
 
-    let port = Port::reserve().must();
-    let args = ["dashboard", "--port", &port.address().port().to_string()];
-    let mut forward = cluster.spawn(cluster.admin(), muster_binary(), args).must();
-    forward
-        .wait_until(async || http_get(port.address(), "/api/v1/queues").await.map(drop))
-        .await
-        .must();
+    let (_dashboard, port) = super::dashboard_as(cluster, cluster.admin(), &[]).await;
+    assert_has(
+        &http_get(port.address(), "/ws/v1/partition/default/queues").await.must(),
+        &["adhoc"],
+    );
 }

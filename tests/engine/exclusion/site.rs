@@ -299,6 +299,7 @@ impl Site {
             Outcome::Unhandled(Action::ReadWorkload(app, _)) => {
                 self.engine.handle(now, Event::WorkloadRead(app, Some(Default::default())));
             }
+            Outcome::Unhandled(Action::Archive(_)) => {}
             Outcome::Unhandled(other) => panic!("unexpected {other:?}"),
             Outcome::Preempted { .. } if is_replacement => {}
             Outcome::Preempted { message, .. } | Outcome::Failed { message, .. } => {

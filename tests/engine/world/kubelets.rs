@@ -124,7 +124,9 @@ impl World {
         }
         let executors: Vec<_> =
             self.executors(uid).map(|executor| executor.pod.uid().clone()).collect();
+        let now = self.now;
         self.update(uid, |stored| {
+            stored.pod.status.finished = Some(now);
             stored.pod.status.phase = if code == 0 { Phase::Succeeded } else { Phase::Failed };
             stored.pod.status.trouble =
                 (code != 0).then(|| Trouble::Exited { code, reason: reason.into() }.into());

@@ -22,6 +22,7 @@ use muster::engine::framework::Plugin;
 use muster::engine::plugins::built_in;
 use muster::engine::views::Target;
 use muster::engine::{Action, Engine, Event, Notice, Object};
+use muster::history::History;
 use muster::model::{Labels, Namespace, Resources, Shape, Text, Time, Uid, Wanted};
 pub use muster::model::{Phase, WaitReason, keys};
 pub use muster::sandbox::build::*;
@@ -82,6 +83,8 @@ pub struct World {
     /// What a dry run adds to an absent member.
     pub admission: fn(&mut Shape),
     pub notices: Vec<Notice>,
+    /// Once this is set, it gets the applications that end.
+    pub history: Option<History>,
     pub preempted: Vec<Text>,
     pub placeholders_made: usize,
     pub conditions_written: usize,
@@ -138,6 +141,7 @@ impl World {
             refuses: |_| None,
             admission: |_| {},
             notices: Vec::new(),
+            history: None,
             preempted: Vec::new(),
             placeholders_made: 0,
             conditions_written: 0,
@@ -243,7 +247,7 @@ impl World {
         self.restart_with(None);
     }
 
-    fn restart_with(&mut self, remembered: Option<Event>) {
+    pub fn restart_with(&mut self, remembered: Option<Event>) {
         self.trace(|| "restart".into());
         for (key, due) in std::mem::take(&mut self.agenda) {
             match due {

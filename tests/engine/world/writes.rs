@@ -11,6 +11,10 @@ impl World {
     pub(super) fn send_actions(&mut self) {
         for action in self.engine.take_actions() {
             self.trace(|| describe(&action));
+            if let Action::Archive(ended) = &action {
+                self.history.iter_mut().for_each(|history| history.add(ended));
+                continue;
+            }
             self.actions.iter_mut().for_each(|all| all.push((self.now, action.clone())));
             let stream = match action {
                 Action::SetUnscheduled(..) => Some("conditions"),

@@ -21,7 +21,8 @@ pub(super) async fn drive(
     engine: &mut Engine,
     inbox: &mut Receiver<Vec<Event>>,
     questions: &mut Receiver<Question>,
-    (writer, drivers): (&Arc<Writer>, &mut Drivers),
+    writer: &Arc<Writer>,
+    drivers: &mut Drivers,
     clock: Clock,
 ) -> Infallible {
     let mut batches = Vec::new();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::reader::Reader;
-use crate::engine::views::{Amounts, AppState, Overview, QueueRow};
+use crate::engine::views::{Amounts, Overview, QueueRow};
 use crate::model::{Resource, Text, Time};
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -17,7 +17,7 @@ const SAMPLES: usize = 360;
 const MOST_QUEUES: usize = 200;
 
 #[derive(Clone, Default)]
-pub struct History(Arc<Mutex<HashMap<Text, VecDeque<Sample>>>>);
+pub struct Samples(Arc<Mutex<HashMap<Text, VecDeque<Sample>>>>);
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Sample {
@@ -50,11 +50,11 @@ impl From<&Amounts> for Load {
     }
 }
 
-impl History {
+impl Samples {
     /// Samples in the background, whenever this replica leads.
     pub fn record(reader: Reader) -> Self {
-        let history = Self::default();
-        let writer = history.clone();
+        let samples = Self::default();
+        let writer = samples.clone();
         tokio::spawn(async move {
             loop {
                 let overview = reader.list(|engine, now| engine.overview(now)).await;
@@ -64,7 +64,7 @@ impl History {
                 tokio::time::sleep(if overview.is_ok() { INTERVAL } else { INTERVAL / 10 }).await;
             }
         });
-        history
+        samples
     }
 
     /// Oldest first.
@@ -83,7 +83,7 @@ impl History {
                 used: (&queue.used).into(),
                 pending: (&queue.activity.pending).into(),
                 running: queue.activity.count(|state| !state.is_waiting()) as u32,
-                waiting: queue.activity.count(AppState::is_waiting) as u32,
+                waiting: queue.activity.waiting_applications as u32,
                 pods: queue.activity.placed_pods as u32,
             });
             series.insert(queue.path.clone(), samples);
