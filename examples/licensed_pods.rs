@@ -87,7 +87,8 @@ fn a_third_licensed_pod_is_refused_until_one_leaves() {
     );
     let labels = [("example.com/licensed".into(), "true".into())].into_iter().collect();
     let occupant = &Arc::new(Occupant { labels, ..Occupant::default() });
-    let pod = Candidate { occupant, app: &AppKey::default(), waiting_since: Time(0), now: Time(0) };
+    let app = AppKey::default();
+    let pod = Candidate::new(occupant, &app, Time(0));
 
     let seats = [(); LICENCES_PER_NODE].map(|()| framework.seat(node, occupant, Sitter::Tentative));
     assert_eq!(framework.diagnose(&pod).to_string(), "of 1 node, 1 had no licence left");

@@ -151,6 +151,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  # Allocates devices, and makes the claim behind an extended resource that a class serves.
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # Sizes a gang from a Spark driver's settings or from its owner, and asks a workload whether it wants more pods.
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
@@ -734,12 +738,14 @@ webhooks:
             || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob'])
             && (oldObject == null || request.kind.kind != 'Job')
             && [[object.metadata, object.spec.?jobTemplate.?metadata.orValue(object.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))].all(stated,
               oldObject != null && stated != [oldObject.metadata, oldObject.spec.?jobTemplate.?metadata.orValue(oldObject.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))
@@ -770,12 +776,14 @@ webhooks:
             || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob'])
             && (oldObject == null || request.kind.kind != 'Job')
             && [[object.metadata, object.spec.?jobTemplate.?metadata.orValue(object.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))].all(stated,
               oldObject != null && stated != [oldObject.metadata, oldObject.spec.?jobTemplate.?metadata.orValue(oldObject.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))
@@ -824,12 +832,14 @@ webhooks:
             || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['Deployment', 'CronJob'])
             && (oldObject == null || request.kind.kind != 'Job')
             && [[object.metadata, object.spec.?jobTemplate.?metadata.orValue(object.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))].all(stated,
               oldObject != null && stated != [oldObject.metadata, oldObject.spec.?jobTemplate.?metadata.orValue(oldObject.metadata)].map(own,
-              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+              ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+                'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
                 'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
                 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
               + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))

@@ -104,11 +104,18 @@ impl Trials {
             |from: Option<Instant>, to: Option<Instant>| Some((to? - from?).as_secs_f64());
         // A run that stalled has no rate: the pods that it left would have been the slowest.
         let span = between(tally.first_move, last).filter(|span| *span > 0.0 && bound >= goal);
+        let tenth = tally.binds.get(bound - bound / 10).map(|it| it.0);
+        let last_span = between(tenth, last).filter(|span| *span > 0.0 && bound >= goal);
         let latency =
             |share| quantile(tally.binds.iter().map(|it| it.1.as_secs_f64() * 1e3), share);
         let millis = |seconds: Option<f64>| per_pod(seconds).map(|seconds| seconds * 1e3);
         Ok(vec![
             figure(RATE, 0, span.map(|span| (bound - 1) as f64 / span)),
+            figure(
+                "pods a second in the last tenth",
+                0,
+                last_span.map(|span| (bound / 10) as f64 / span),
+            ),
             figure("pods left unbound", 0, goal.saturating_sub(bound) as f64),
             figure("start to first bind, s", 2, between(Some(tally.began), first)),
             figure("start to last bind, s", 2, between(Some(tally.began), last)),
@@ -153,7 +160,7 @@ async fn at_rest(scheduler: &mut Process, writes: &WriteMeter) -> Result<Vec<Fig
 async fn prepare(workload: &Workload) -> Result<Snapshot> {
     let plane = ControlPlane::start(&Options::default()).await?;
     let client = plane.client();
-    create_all(&client, &workload.classes).await?;
+    create_all(&client, &workload.objects).await?;
     create_all(&client, &workload.nodes).await?;
     // Priority admission reads classes from a cache.
     for pod in workload.backlog.iter().take(1) {

@@ -4,7 +4,10 @@ use std::fmt;
 
 use clap::ValueEnum;
 use muster::model::{Record, keys};
-use muster::sandbox::build::{HOSTNAME, NodeBuilder, PodBuilder, ZONE, node, pod, spark};
+use muster::sandbox::build::{
+    HOSTNAME, NodeBuilder, PodBuilder, ZONE, device_object, gpu_claim, gpu_class, gpus, node, pod,
+    spark,
+};
 use serde_json::{Value, json};
 
 const APP_SIZE: usize = 50;
@@ -31,6 +34,8 @@ pub enum Shape {
     Churn,
     /// The cluster is full of one queue's pods, and each pod of another must evict one.
     Preemption,
+    /// Each pod has a claim for one GPU, and the nodes have just enough.
+    Devices,
     /// Pods arrive at --rate on a roomy cluster, to measure latency.
     Steady,
     /// The pods are on their nodes already, and one more waits. The ceiling lists them first.
@@ -69,7 +74,10 @@ impl fmt::Display for Shape {
 impl Shape {
     /// A ceiling means nothing where the choice of node is the point, or nothing is bound.
     pub fn has_ceiling(self) -> bool {
-        !matches!(self, Self::Idle | Self::Webhook | Self::BadNode | Self::Contention)
+        !matches!(
+            self,
+            Self::Devices | Self::Idle | Self::Webhook | Self::BadNode | Self::Contention
+        )
     }
 }
 
@@ -86,8 +94,8 @@ pub enum Goal {
 
 pub struct Workload {
     pub nodes: Vec<NodeBuilder>,
-    /// Cluster-wide objects that the pods refer to.
-    pub classes: Vec<Value>,
+    /// The objects that the pods refer to.
+    pub objects: Vec<Value>,
     pub queues: String,
     /// The pods that exist before the scheduler starts.
     pub backlog: Vec<PodBuilder>,
@@ -151,7 +159,7 @@ impl Workload {
         };
         let mut it = Self {
             nodes: nodes(node_count, (4 * per_node).max(16)),
-            classes: Vec::new(),
+            objects: Vec::new(),
             queues: queues(json!([{"name": "batch"}])),
             backlog: Vec::new(),
             arrivals: Vec::new(),
@@ -219,7 +227,7 @@ impl Workload {
                     "properties": {"preemption.delay": "1s"},
                 }]));
                 // kube-scheduler knows no queues, and preempts by priority alone.
-                it.classes.push(json!({
+                it.objects.push(json!({
                     "apiVersion": "scheduling.k8s.io/v1",
                     "kind": "PriorityClass",
                     "metadata": {"name": "urgent"},
@@ -233,6 +241,18 @@ impl Workload {
                 let resident =
                     |index| member(first + index, APP_SIZE).on_node(&node_name(index % node_count));
                 it.backlog.extend((0..all).map(resident));
+            }
+            Shape::Devices => {
+                let claim = |index| format!("claim-{index}");
+                let slices =
+                    (0..node_count).map(|it| gpus(&node_name(it), per_node, "any", "80Gi"));
+                let claims = (0..count)
+                    .map(|it| device_object("ResourceClaim", &claim(it), gpu_claim(1, &[])));
+                it.objects = slices.chain(claims).chain([gpu_class()]).collect();
+                it.backlog = each(&|index| {
+                    let own = json!({"name": "gpu", "resourceClaimName": claim(index)});
+                    member(index, APP_SIZE).spec(json!({"resourceClaims": [own]}))
+                });
             }
             Shape::BadNode => {
                 (it.nodes, it.kubelets) = (nodes(10, 16), true);

@@ -6,6 +6,7 @@ mod rig;
 
 use std::time::Duration;
 
+use muster::model::keys;
 use muster::sandbox::build::{HOSTNAME, PodBuilder, ZONE, gang, pod, spark};
 use rig::Rig;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 type Shape = fn(usize) -> (Rig, usize);
 
 const SIZES: [usize; 3] = [500, 5_000, 50_000];
-const SHAPES: [(&str, Shape); 10] = [
+const SHAPES: [(&str, Shape); 11] = [
     ("plain", plain),
     ("constrained", constrained),
     ("all-different", all_different),
@@ -25,6 +26,7 @@ const SHAPES: [(&str, Shape); 10] = [
     ("churn-in-queues", churn_in_queues),
     ("preemption", preemption),
     ("gang-of-1000", large_gangs),
+    ("gang-of-1000-in-a-zone", large_gangs_in_zones),
 ];
 
 fn main() {
@@ -68,9 +70,7 @@ fn memory_over_short_applications() {
     for batch in 1..=200 {
         let application = |index: usize| {
             let user = json!({"user": format!("user-{batch}-{index}")}).to_string();
-            numbered(&format!("p-{batch}"), index)
-                .gang("2")
-                .annotation(muster::model::keys::USER_INFO, &user)
+            numbered(&format!("p-{batch}"), index).gang("2").annotation(keys::USER_INFO, &user)
         };
         rig.create((0..1000).map(application));
         rig.settle();
@@ -242,10 +242,18 @@ fn preemption(nodes: usize) -> (Rig, usize) {
 
 /// Counts gangs, not pods.
 fn large_gangs(nodes: usize) -> (Rig, usize) {
+    gangs_of_1000(nodes, |member| member)
+}
+
+/// A zone of the smallest cluster has room for 800 of these pods, so theirs are smaller.
+fn large_gangs_in_zones(nodes: usize) -> (Rig, usize) {
+    gangs_of_1000(nodes, |member| {
+        member.cpu("500m").memory("256Mi").annotation(keys::WITHIN[0], ZONE)
+    })
+}
+
+fn gangs_of_1000(nodes: usize, change: fn(PodBuilder) -> PodBuilder) -> (Rig, usize) {
     let gangs = nodes / 250;
-    let (rig, _) = drain(
-        Rig::new(nodes, None),
-        (0..gangs).flat_map(|index| gang(numbered("job", index), 1000)),
-    );
-    (rig, gangs)
+    let members = (0..gangs).flat_map(|index| gang(change(numbered("job", index)), 1000));
+    (drain(Rig::new(nodes, None), members).0, gangs)
 }

@@ -13,7 +13,7 @@ pub struct Args {
     /// Show gangs, queues and bad-node exclusion at work, check each step, and exit.
     #[arg(long)]
     demo: bool,
-    /// How many pretend nodes to start with, each of 8 CPUs and 32Gi.
+    /// How many pretend nodes to start with, each of 8 CPUs, 32Gi and 4 GPUs, in racks of two.
     #[arg(long, default_value_t = 4, conflicts_with = "demo")]
     #[arg(value_parser = clap::value_parser!(u16).range(..=10_000))]
     nodes: u16,
@@ -33,9 +33,14 @@ async fn serve(args: &Args) -> Outcome {
         ControlPlane::start(&Options { controllers: true, ..Options::default() }).await?;
     let kubelets = Kubelets::start(plane.client());
     for (number, zone) in (1..=args.nodes).zip(ZONES.iter().cycle()) {
-        let node = build::node(&format!("node-{number}")).cpu("8").memory("32Gi").zone(zone);
+        let (name, zones) = (format!("node-{number}"), ZONES.len() as u16);
+        let rack = format!("{zone}-{}", (number - 1) / (2 * zones) + 1);
+        let node = build::node(&name).cpu("8").memory("32Gi").zone(zone).label(build::RACK, &rack);
         objects::create(&plane.client(), &node.into()).await?;
+        let (model, memory) = if number % 2 == 0 { ("large", "80Gi") } else { ("small", "24Gi") };
+        create_if_served(&plane, build::gpus(&name, 4, model, memory)).await?;
     }
+    create_if_served(&plane, build::gpu_class()).await?;
     let queues = demo::first_queues();
     let config = [("queues.yaml", queues.as_str())];
     let config: &[_] = if args.demo { &config } else { &[] };
@@ -54,6 +59,17 @@ async fn serve(args: &Args) -> Outcome {
     let _default_scheduler = plane.start_kube_scheduler().await?;
     greet(&plane, &muster, args.nodes).await?;
     Ok(first_death(&mut plane, &mut muster).await?)
+}
+
+/// Kubernetes before 1.34 has no devices.
+async fn create_if_served(
+    plane: &ControlPlane,
+    object: serde_json::Value,
+) -> crate::sandbox::Result<()> {
+    match objects::post(&plane.client(), &object).await {
+        Err(crate::sandbox::Error::Api(kube::Error::Api(status))) if status.code == 404 => Ok(()),
+        outcome => outcome,
+    }
 }
 
 async fn first_death(plane: &mut ControlPlane, muster: &mut Muster) -> crate::sandbox::Result<()> {

@@ -66,6 +66,7 @@ impl Feeds {
         let classes = "/apis/scheduling.k8s.io/v1/priorityclasses";
         self.watch(classes, Kind::PriorityClass, Object::PriorityClass);
         super::storage::watch(self);
+        super::devices::watch(self);
         self.feed("/api/v1/namespaces", Kind::Namespace, |namespace: wire::Named, _| {
             Object::Namespace(namespace.into())
         });
@@ -91,6 +92,19 @@ impl Feeds {
         T: DeserializeOwned + Send + 'static,
     {
         self.feed(path, kind, move |keyed: Keyed<T>, _| wrap(keyed.value));
+    }
+
+    /// Likewise, for a kind that some clusters do not have.
+    pub fn watch_if_served<T>(
+        &self,
+        path: &str,
+        kind: Kind,
+        wrap: impl Fn(T) -> Object + Send + 'static,
+    ) where
+        T: DeserializeOwned + Send + 'static,
+    {
+        let watch = Watch::if_served(&self.transport, path);
+        self.follow(watch, kind, move |keyed: Keyed<T>, _| wrap(keyed.value));
     }
 
     pub fn watch_controls(&self, namespace: &str, name: &str) {

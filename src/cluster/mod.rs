@@ -13,6 +13,7 @@ mod cleanup;
 mod clock;
 mod config_map;
 mod connect;
+mod devices;
 mod drivers;
 mod engine_loop;
 mod feeds;

@@ -62,6 +62,7 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
             [(SIBLINGS.into(), format!("{hash:x}").into())].into_iter().collect();
         labels = owned(&siblings).chain(owned(&labels)).collect();
         redirect_to_siblings(&mut shape, &member.labels, &labels, siblings);
+        shape = shape.counting(None);
     }
 
     let record = placeholder.record.to_annotation();
@@ -77,6 +78,11 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
 
     let mut spec = spec(placeholder, &shape);
     spec["nodeName"] = json!(node);
+    // An autoscaler needs the claims. A bound placeholder only requests their count, which a kubelet
+    // ignores, so that no device is prepared for it.
+    if node.is_none() && !shape.claims.is_empty() {
+        spec["resourceClaims"] = json!(shape.claims);
+    }
     // A LimitRange would fill in what is left out, and a ResourceQuota would insist on it.
     if placeholder.marks.get(keys::STAKE).is_some() {
         let nothing = json!({"cpu": "0", "memory": "0"});

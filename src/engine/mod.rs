@@ -273,6 +273,7 @@ impl Engine {
             }
             Object::Controls(controls) => self.controls_changed(controls),
             Object::Storage(object) => self.surroundings_changed(Change::Storage(&object)),
+            Object::Devices(object) => self.devices_changed(Change::Devices(&object)),
         }
     }
 
@@ -295,6 +296,7 @@ impl Engine {
             Kind::PriorityClass => self.applications.protections_mut().set_class(key.clone(), true),
             Kind::Controls => self.controls_changed(Controls::default()),
             Kind::Storage(kind) => self.surroundings_changed(Change::StorageGone(kind, key)),
+            Kind::Devices(kind) => self.devices_changed(Change::DevicesGone(kind, key)),
         }
     }
 
@@ -302,7 +304,8 @@ impl Engine {
         self.are_queues_stale |= self.applications.controls_changed(controls, &mut parts!(self));
     }
 
-    fn node_changed(&mut self, name: &Text, new: Option<Node>) {
+    fn node_changed(&mut self, name: &Text, mut new: Option<Node>) {
+        new.iter_mut().for_each(|node| self.placement.complete_node(node));
         let id = self.placement.node_id(name);
         if self.placement.nodes().node(id) != new.as_ref() {
             if new.is_none() {
@@ -332,6 +335,16 @@ impl Engine {
     fn surroundings_changed(&mut self, change: Change) {
         self.placement.observe(change, &mut self.effects);
         self.placement.open(Opening::Surroundings);
+    }
+
+    fn devices_changed(&mut self, change: Change) {
+        self.surroundings_changed(change);
+        while let Some(name) = self.effects.incomplete_nodes.pop_first() {
+            let nodes = self.placement.nodes();
+            if let Some(node) = nodes.named(&name).and_then(|id| nodes.node(id)) {
+                self.node_changed(&name, Some(node.clone()));
+            }
+        }
     }
 
     fn configure(&mut self, config: Arc<Config>) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::memory::Memory;
 use crate::config::Config;
+use crate::model::devices::{DeviceKind, DeviceObject, DeviceWrite};
 use crate::model::storage::{StorageKind, StorageObject, StorageWrite};
 use crate::model::{
     AppKey, Controls, DisruptionBudget, Ended, Labels, Namespace, Node, Occupant, Owner, Pod,
@@ -61,6 +62,7 @@ pub enum Object {
     DisruptionBudget(DisruptionBudget),
     PriorityClass(PriorityClass),
     Storage(StorageObject),
+    Devices(DeviceObject),
     SuspendedJob(SuspendedJob),
     Controls(Controls),
 }
@@ -74,6 +76,7 @@ pub enum Kind {
     DisruptionBudget,
     PriorityClass,
     Storage(StorageKind),
+    Devices(DeviceKind),
     SuspendedJob,
     Controls,
 }
@@ -125,6 +128,7 @@ pub enum Action {
     /// Patches of one node are carried out in order.
     PatchNode(NodePatch),
     Storage(StorageWrite),
+    Devices(Box<DeviceWrite>),
     /// Size this pod's gang from its owner or from Spark's settings.
     Infer(PodRef),
     /// Find out by a dry run what admission makes of the member that this placeholder is for.

@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::wire::{Metadata, ResourceList};
 use super::{
-    Labels, Occupant, PodGroup, Resource, Shape, SparkRole, Text, keys, limits, max_runtime,
+    Labels, Occupant, PodGroup, Resource, Shape, SparkRole, Text, Topology, keys, limits,
+    max_runtime,
 };
 
 pub const MAX_GANG_MEMBERS: u32 = 20_000;
@@ -208,6 +209,8 @@ impl TaskGroup {
         shape.host_ports = fields.optional("hostPorts")?;
         shape.runtime_class = fields.optional("runtimeClassName")?;
         let (labels, annotations) = (fields.optional("labels")?, fields.optional("annotations")?);
+        shape.claims = fields.optional("resourceClaims")?;
+        shape.topology = Topology::of(&annotations);
         limits::check_group(&shape, &labels, &annotations)
             .map_err(|excess| format!("[{index}]: {excess}"))?;
         warnings.extend(fields.fields.keys().map(|key| {
@@ -221,11 +224,14 @@ impl TaskGroup {
     }
 
     fn to_json(&self) -> Value {
-        let mut requests = self.shape.requests.clone();
+        let stated = self.annotations.iter().map(|(key, value)| (key.clone(), value.clone()));
+        let annotations: Labels = stated.chain(self.shape.topology.annotations()).collect();
+        let mut requests = self.shape.written_requests();
         requests.set(&Resource::Pods, 0);
         let mut group = json!({
             "labels": self.labels,
-            "annotations": self.annotations,
+            "annotations": annotations,
+            "resourceClaims": self.shape.claims,
             "nodeSelector": self.shape.node_rules.selector,
             "tolerations": self.shape.node_rules.tolerations,
             "affinity": self.shape.affinity(),

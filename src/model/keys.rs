@@ -25,6 +25,10 @@ pub const GANG: &str = "muster.dev/gang";
 /// The label whose value is the same for all runs of a recurring job.
 pub const JOB: &str = "muster.dev/job";
 pub const MAX_RUNTIME: &str = "muster.dev/max-runtime";
+/// Each names a node label: see [`Topology`](super::Topology). The second spelling is Kueue's.
+pub const WITHIN: [&str; 2] = ["muster.dev/within", "kueue.x-k8s.io/podset-required-topology"];
+pub const PREFER_WITHIN: [&str; 2] =
+    ["muster.dev/prefer-within", "kueue.x-k8s.io/podset-preferred-topology"];
 /// The annotation by which a running pod says that its node is at fault.
 pub const NODE_FAULT: &str = "muster.dev/node-fault";
 /// What a pod's author created: see [`Workload`](super::Workload).

@@ -54,6 +54,7 @@ fn check_member(shape: &Shape, labels: &Labels) -> Result<(), Excess> {
     at_most!(100, "labels in nodeSelector", entries(pairs(&rules.selector)) / 2);
     let tolerations = rules.tolerations.iter().flat_map(|it| [it.key.len(), it.value.len()]);
     at_most!(100, "tolerations", entries(tolerations) / 2);
+    at_most!(32, "claims in resourceClaims", shape.claims.len());
     at_most!(256, "host ports in ports", shape.host_ports.len());
     check_node_affinity(shape)?;
     check_pod_selectors(shape)

@@ -4,6 +4,7 @@
 
 mod constraints;
 mod controls;
+pub mod devices;
 mod ended;
 mod gang;
 mod job_name;
@@ -27,6 +28,7 @@ pub mod storage;
 mod suspended_job;
 mod tasks;
 mod time;
+mod topology;
 mod volumes;
 pub mod wire;
 mod workload;
@@ -44,7 +46,7 @@ pub use gang::{
 pub use labels::{LabelSelector, Labels, Operator, Requirement};
 pub use max_runtime::{RUNTIME_EXCEEDED, max_runtime};
 pub use membership::{AppKey, Membership, Role, SparkRole, User};
-pub use node::{Namespace, Node};
+pub use node::{Namespace, Node, NodeDevices};
 pub use pod::{Occupant, Owner, Pod, PodRef};
 pub use policy::{DisruptionBudget, PriorityClass, ResourceQuota};
 pub use printable::printable;
@@ -57,6 +59,7 @@ pub use status::{Phase, Status, Trouble, Unscheduled, WaitReason};
 pub use suspended_job::SuspendedJob;
 pub use tasks::{DriverEnd, ExecutorTasks, Task, TaskReport};
 pub use time::{Time, parse_duration};
+pub use topology::{Domain, Topology};
 pub use volumes::{Mount, Volumes};
 pub use workload::{PodGroup, Wanted, Workload};
 

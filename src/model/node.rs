@@ -1,6 +1,6 @@
 //! Nodes and namespaces.
 
-use super::{Effect, Labels, Resources, Taint, Text, Time, Uid, keys, wire};
+use super::{Effect, Labels, Resource, Resources, Taint, Text, Time, Uid, keys, wire};
 
 pub(super) const SUPPLEMENTAL_GROUPS_POLICY: &str = "SupplementalGroupsPolicy";
 
@@ -38,8 +38,19 @@ pub struct Node {
     /// Marked for interruption or removal.
     pub leaving: bool,
     pub allocatable: Resources,
+    /// Set by the engine, for a node that reaches devices of ResourceSlices.
+    pub devices: Option<Box<NodeDevices>>,
     /// What its kubelet says that it supports.
     pub features: Vec<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeDevices {
+    /// What has been added to its `allocatable`.
+    pub counts: Resources,
+    /// For each extended resource among those, its name by class. A kubelet may still list the
+    /// resource itself at zero, from a device plugin that has gone, and refuse a pod with no claim.
+    pub names_by_class: Vec<(Resource, Resource)>,
 }
 
 impl Node {
@@ -76,6 +87,7 @@ impl From<wire::Node> for Node {
                 || taints.iter().any(|taint| LEAVING_TAINTS.contains(&taint.key.as_str())),
             taints,
             allocatable: status.allocatable.amounts(),
+            devices: None,
             features,
         }
     }

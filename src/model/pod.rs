@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::devices::PodDevices;
 use super::{
-    Labels, Membership, Role, Shape, Status, Text, Time, Uid, Volumes, keys, limits, wire,
+    Labels, Membership, Role, Shape, Status, Text, Time, Topology, Uid, Volumes, keys, limits, wire,
 };
 
 /// The controllers that replace a pod for as long as they exist.
@@ -73,6 +74,7 @@ pub struct Pod {
     pub node: Option<Text>,
     pub gated: bool,
     pub status: Status,
+    pub devices: Option<Box<PodDevices>>,
     /// `None` for other schedulers' pods.
     pub membership: Option<Arc<Membership>>,
 }
@@ -89,10 +91,14 @@ impl Pod {
         {
             (shape.unsupported, user.groups) = (Some(excess), Vec::new());
         }
+        if is_ours {
+            shape.topology = Topology::of(&metadata.annotations);
+        }
         let is_driver = membership.as_ref().is_some_and(|it| it.role == Some(Role::Coordinator));
         let address = is_driver.then(|| status.pod_ip.parse().ok().map(Box::new)).flatten();
         Self {
             membership: membership.map(Arc::new),
+            devices: PodDevices::of(&spec, &status, &shape.requests).map(Box::new),
             occupant: Arc::new(Occupant {
                 shape: Arc::new(shape),
                 volumes: Volumes::of(&metadata, &spec.volumes).map(Arc::new),

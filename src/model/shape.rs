@@ -1,8 +1,9 @@
 //! The part of a pod's spec that decides where it may run.
 
+use super::devices::{Counted, PodClaim};
 use super::{
     Affinity, HostPort, Labels, NodeAffinity, PodAffinity, Resource, Resources, Spread, Taint,
-    Text, Toleration, limits, requests, wire,
+    Text, Toleration, Topology, limits, requests, wire,
 };
 
 /// Pods that are alike to a scheduler share one of these.
@@ -15,6 +16,10 @@ pub struct Shape {
     pub pod_affinity: PodAffinity,
     pub pod_anti_affinity: PodAffinity,
     pub spread: Vec<Spread>,
+    pub topology: Topology,
+    pub claims: Vec<PodClaim>,
+    /// Set by the engine, which knows what the claims ask for.
+    pub devices: Option<Box<Counted>>,
     /// Admission turns it into overhead and node rules, so it matters only for an absent member.
     pub runtime_class: Text,
     /// What Muster cannot evaluate: a field with a hard constraint, or too much of something.
@@ -58,8 +63,8 @@ impl Shape {
             Ok(()) => (shape.pod_affinity, shape.pod_anti_affinity),
             Err(_) => Default::default(),
         };
-        let Self { requests, host_ports, .. } = shape;
-        Self { requests, host_ports, pod_affinity, pod_anti_affinity, ..refused }
+        let Self { requests, host_ports, claims, .. } = shape;
+        Self { requests, host_ports, claims, pod_affinity, pod_anti_affinity, ..refused }
     }
 
     pub(super) fn as_written(
@@ -81,11 +86,9 @@ impl Shape {
         shape.runtime_class = spec.runtime_class_name.clone();
         shape.node_rules.os = os.cloned().collect();
         shape.node_rules.features = needed_features(spec);
-        shape.unsupported = if !spec.resource_claims.is_empty() {
-            Some("spec.resourceClaims (dynamic resource allocation)")
-        } else {
-            spec.scheduling_group.map(|_| "spec.schedulingGroup (native pod groups)")
-        };
+        shape.claims = spec.resource_claims.clone();
+        shape.unsupported =
+            spec.scheduling_group.map(|_| "spec.schedulingGroup (native pod groups)");
         shape
     }
 
@@ -111,6 +114,20 @@ impl Shape {
             spread,
             ..Self::default()
         }
+    }
+
+    /// The requests without what has been counted for devices.
+    pub fn written_requests(&self) -> Resources {
+        let mut requests = self.requests.clone();
+        self.devices.iter().flat_map(|it| [&it.own, &it.shared]).for_each(|it| requests -= it);
+        requests
+    }
+
+    /// The same with this counted for its devices, in place of what was.
+    pub fn counting(&self, devices: Option<Box<Counted>>) -> Self {
+        let mut requests = self.written_requests();
+        devices.iter().flat_map(|it| [&it.own, &it.shared]).for_each(|it| requests += it);
+        Self { requests, devices, ..self.clone() }
     }
 
     /// The node and pod affinities, as a pod's spec has them.

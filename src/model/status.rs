@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::devices::PodClaim;
 use super::wire::{Requirements, ResourceList};
 use super::{Text, Time};
 
@@ -148,6 +149,8 @@ pub struct PodStatus {
     pub init_container_statuses: Vec<ContainerStatus>,
     pub resources: Option<Requirements>,
     pub allocated_resources: ResourceList,
+    pub resource_claim_statuses: Vec<PodClaim>,
+    pub extended_resource_claim_status: PodClaim,
 }
 
 impl PodStatus {

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::devices::PodClaim;
 pub use super::status::{ContainerStatus, PodCondition, PodStatus};
 pub use super::volumes::Volume;
 use super::{
@@ -109,7 +110,7 @@ pub struct PodSpec {
     pub host_users: Option<bool>,
     pub security_context: SecurityContext,
     pub scheduling_gates: Vec<Name>,
-    pub resource_claims: Vec<Name>,
+    pub resource_claims: Vec<PodClaim>,
     pub scheduling_group: Option<IgnoredAny>,
 }
 

@@ -24,7 +24,7 @@ const ETCD_SOCKET: &str = "localhost:2379";
 const ETCD_DATA: &str = "etcd";
 
 /// Nothing here watches nodes' heartbeats, so pretend nodes need send none.
-const CONTROLLERS: [&str; 16] = [
+const CONTROLLERS: [&str; 17] = [
     "clusterrole-aggregation",
     "cronjob",
     "deployment",
@@ -38,6 +38,7 @@ const CONTROLLERS: [&str; 16] = [
     "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",
+    "resourceclaim",
     "resourcequota",
     "serviceaccount",
     "statefulset",

@@ -12,6 +12,7 @@ use serde_saphyr::budget::BudgetBreach;
 use super::submission::Priority;
 use super::{Scenario, SimulateError};
 use crate::engine::Object;
+use crate::model::devices::DeviceKind;
 use crate::model::storage::StorageKind;
 use crate::model::{Node, Pod, Time, wire};
 use crate::workloads::job_gang_size;
@@ -167,6 +168,9 @@ impl Scenario {
                 let driver = metadata.controller().map(|owner| owner.uid.clone());
                 self.spark_properties.extend(driver.zip(properties));
                 return Ok(());
+            }
+            kind if let Some(kind) = DeviceKind::ALL.into_iter().find(|it| it.name() == kind) => {
+                Object::Devices(kind.decode(&item.json).map_err(|error| item.fault(error))?)
             }
             kind => {
                 let Some(kind) = StorageKind::ALL.into_iter().find(|it| it.name() == kind) else {

@@ -156,7 +156,7 @@ fn fate_of(was: &AppRow, now: Option<&AppRow>, deeds: &Deeds) -> (Fate, String) 
 fn placement(pods: usize, now: &AppRow, deeds: &Deeds) -> String {
     let nodes = match deeds.nodes.len() {
         1..=NAMED_NODES => deeds.nodes.iter().map(Text::as_str).collect::<Vec<_>>().join(", "),
-        0 => "nodes, once volumes are bound".into(),
+        0 => "nodes, once its claims are ready".into(),
         count => counted(count, "node"),
     };
     let mut text = format!("room for {} on {nodes}", counted(pods, "pod"));

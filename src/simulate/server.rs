@@ -10,7 +10,9 @@ use foldhash::HashSet;
 use smol_str::format_smolstr;
 
 use crate::engine::{Action, Event, Kind, NodePatch, Object, Placeholder, Refusal};
-use crate::model::{Labels, Membership, Node, Occupant, Phase, Pod, PodRef, Text, Time, Uid, keys};
+use crate::model::{
+    Labels, Membership, Node, Occupant, Phase, Pod, PodRef, Shape, Text, Time, Uid, keys,
+};
 
 /// A pod, with whatever the caller keeps beside it.
 pub trait StoredPod: From<Pod> {
@@ -211,6 +213,7 @@ impl<P: StoredPod> ApiServer<P> {
             }
             Action::PatchNode(patch) => self.patch_node(patch),
             Action::Storage(_)
+            | Action::Devices(_)
             | Action::Infer(_)
             | Action::ReadWorkload(..)
             | Action::Notify(_)
@@ -252,7 +255,14 @@ impl<P: StoredPod> ApiServer<P> {
             ..Membership::default()
         };
         let uid = self.new_uid();
-        let occupant = Occupant { uid: uid.clone(), volumes: None, ..Occupant::clone(&member) };
+        let mut occupant = Occupant { uid: uid.clone(), volumes: None, ..Occupant::clone(&member) };
+        // The pod has no topology, and a bound one only requests the count of its devices.
+        let Shape { topology, claims, devices, .. } = Shape::default();
+        if member.shape.topology != topology || member.shape.devices != devices {
+            let shape = Shape { topology, ..Shape::clone(&member.shape) };
+            occupant.shape =
+                if node.is_some() { Shape { claims, devices, ..shape } } else { shape }.into();
+        }
         let membership = Some(membership.into());
         let pod = Pod { name, occupant: occupant.into(), node, membership, ..Pod::default() };
         self.create(now, pod.into());

@@ -1,6 +1,6 @@
 //! The engine on a scenario, where every write succeeds at once and no pod ends by itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use super::server::{ApiServer, Deletion, Outcome};
 use crate::config::Config;
 use crate::engine::views::{AppFilter, AppRow};
 use crate::engine::{Action, Engine, Event, Inference, Object};
+use crate::model::devices::{Claim, DeviceObject, DeviceWrite};
+use crate::model::storage::Key;
 use crate::model::{AppKey, Namespace, Phase, Pod, PodRef, Text, Time, Wanted};
 use crate::workloads::{self, Source};
 
@@ -28,6 +30,7 @@ pub(super) struct Stage<'a> {
     pub engine: Engine,
     pub now: Time,
     server: ApiServer,
+    claims: HashMap<Key, Arc<Claim>>,
     pub deeds: BTreeMap<AppKey, Deeds>,
     pub warnings: BTreeSet<String>,
 }
@@ -39,6 +42,7 @@ impl<'a> Stage<'a> {
             engine: Engine::new(0),
             now: scenario.now,
             server: ApiServer::default(),
+            claims: HashMap::default(),
             deeds: BTreeMap::new(),
             warnings: scenario.warnings.clone(),
         };
@@ -85,6 +89,9 @@ impl<'a> Stage<'a> {
     }
 
     fn load(&mut self, object: Object) {
+        if let Object::Devices(DeviceObject::Claim(claim)) = &object {
+            self.claims.insert(claim.key.clone(), claim.clone());
+        }
         self.server.load(object);
         self.deliver();
     }
@@ -134,6 +141,13 @@ impl<'a> Stage<'a> {
             }
             Outcome::Unhandled(Action::ReadWorkload(app, _)) => {
                 self.tell(Event::WorkloadRead(app, Some(Wanted::default())));
+            }
+            Outcome::Unhandled(Action::Devices(write)) => {
+                if let DeviceWrite::Status { claim, status, .. } = *write
+                    && let Some(claim) = self.claims.get(&claim).map(|it| it.patched(&status))
+                {
+                    self.load(Object::Devices(DeviceObject::Claim(claim.into())));
+                }
             }
             // A volume is taken to be provisioned once its pod has a node.
             _ => {}

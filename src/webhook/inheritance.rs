@@ -8,10 +8,12 @@ use crate::model::wire::Metadata;
 use crate::model::{Labels, Membership, Text, keys};
 
 /// The chart's `inherited` lists the same, with the labels that they may also come from.
-const ANNOTATIONS: [&str; 8] = [
+const ANNOTATIONS: [&str; 10] = [
     keys::SCHEDULE,
     keys::GANG,
     keys::MAX_RUNTIME,
+    keys::WITHIN[0],
+    keys::PREFER_WITHIN[0],
     keys::TASK_GROUPS,
     keys::POLICY_PARAMETERS,
     keys::ALLOW_PREEMPTION,

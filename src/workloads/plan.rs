@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::SizingError;
-use crate::model::{GangSpec, Labels, Shape, TaskGroup, Text, keys, wire};
+use crate::model::{GangSpec, Labels, Shape, TaskGroup, Text, Topology, keys, wire};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -60,7 +60,8 @@ impl Plan {
 
 pub(super) fn group_like(name: Text, min_member: u32, pod: &wire::Pod) -> TaskGroup {
     let labels = pod.metadata.labels.clone();
-    let shape = Shape::of(&labels, &pod.spec, &pod.status).into();
+    let topology = Topology::of(&pod.metadata.annotations);
+    let shape = Shape { topology, ..Shape::of(&labels, &pod.spec, &pod.status) }.into();
     TaskGroup { name, min_member, shape, labels, annotations: Labels::default() }
 }
 

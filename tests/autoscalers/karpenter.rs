@@ -1,5 +1,7 @@
 //! `KARPENTER` is the program, and `KARPENTER_SOURCE` the directory that it was built in.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use kube::{Api, ResourceExt};
 use muster::model::keys;
@@ -166,6 +168,28 @@ async fn karpenter_buys_what_gangs_lack_and_leaves_them_alone() {
     );
     a_large_gang_is_bought_in_batches(cloud).await;
     assert_eq!(cloud.refusals(), [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn spark_gangs_that_ask_for_one_zone_each_start_in_one() {
+    let (_karpenter, cloud) = &start().await;
+    let one = async |at: usize| {
+        let (name, executors) = (format!("within-{at}"), 2 + at % 4);
+        pool(cloud, &name, SMALL, json!({})).await;
+        let placed = |pod: PodBuilder| {
+            pod.namespace(&name).label(POOL, &name).node_selector(POOL, &name).cpu("3")
+        };
+        let application = spark("pi", executors).pods(placed);
+        cloud.submit(application.driver(|it| it.annotation(keys::WITHIN[0], ZONE))).await;
+        let (pods, nodes) = (cloud.runs(&name, 1 + executors).await, cloud.nodes(&name).await);
+        let used =
+            nodes.iter().filter(|node| pods.iter().any(|it| it.node() == Some(&node.name_any())));
+        let zones: BTreeSet<_> = used.map(|node| node.labels()[ZONE].clone()).collect();
+        assert_eq!((zones.len(), cloud.bought(&name)), (1, 1 + executors), "{name}");
+        zones
+    };
+    let zones: BTreeSet<_> = join_all((0..20).map(one)).await.into_iter().flatten().collect();
+    assert!(zones.len() > 1, "Karpenter had no choice of zone");
 }
 
 /// A lead and one or two groups of up to 20 members, as (count, CPUs, GiB).

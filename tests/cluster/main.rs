@@ -2,6 +2,7 @@
 
 mod admission;
 mod autoscaling;
+mod devices;
 mod doctor;
 mod exclusion;
 mod gangs;

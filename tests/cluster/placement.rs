@@ -6,6 +6,7 @@ mod disks;
 mod gangs;
 #[path = "../engine/placement/random.rs"]
 mod random;
+mod random_devices;
 #[path = "../engine/placement/rig.rs"]
 mod rig;
 mod volumes;

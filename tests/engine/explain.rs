@@ -84,8 +84,8 @@ fn no_such_queue_and_no_access() {
 #[test]
 fn a_constraint_that_cannot_be_evaluated() {
     let mut world = cluster("", 1);
-    world.create(pod("odd").spec(json!({"resourceClaims": [{"name": "gpu"}]})));
-    says(&mut world, "odd", "Rejected", &["resourceClaims", "without that field"]);
+    world.create(pod("odd").spec(json!({"schedulingGroup": {"podGroupName": "team"}})));
+    says(&mut world, "odd", "Rejected", &["schedulingGroup", "without that field"]);
     world.delete("odd");
     world.settle();
     world.create(pod("odd"));

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod controls;
+mod devices;
 mod exclusion;
 mod explain;
 mod faults;
@@ -16,6 +17,7 @@ mod queues;
 mod recovery;
 mod rejections;
 mod spark;
+mod topology;
 mod waiting;
 mod workloads;
 pub mod world;

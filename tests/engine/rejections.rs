@@ -10,12 +10,12 @@ use crate::world::*;
 fn a_malformed_or_unsupported_pod_is_rejected_and_stops_nobody() {
     let mut world = World::with_nodes(1);
     world.create(pod("bad").annotation(keys::TASK_GROUPS, r#"[{"name": "w"}]"#));
-    world.create(pod("devices").spec(json!({"resourceClaims": [{"name": "gpu"}]})));
+    world.create(pod("devices").spec(json!({"schedulingGroup": {"podGroupName": "team"}})));
     world.create(pod("gated").spec(json!({"schedulingGates": [{"name": "later"}]})));
     world.create(pod("good"));
     world.settle();
     assert!(world.waits("bad", Rejected).contains("[0].minMember is missing"));
-    assert!(world.waits("devices", Rejected).contains("spec.resourceClaims"));
+    assert!(world.waits("devices", Rejected).contains("spec.schedulingGroup"));
     assert_eq!(world.running(""), 1);
     world.edit("gated", |gated| gated.pod.gated = false);
     world.settle();

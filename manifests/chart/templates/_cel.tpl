@@ -68,7 +68,8 @@ authorizer.group('muster.dev').resource('submitters').check('impersonate').allow
 {{/* The settings that a template inherits, as in src/webhook/inheritance.rs: takes "object" or "oldObject". */}}
 {{- define "muster.cel.inherited" -}}
 [{{ . }}.metadata, {{ . }}.spec.?jobTemplate.?metadata.orValue({{ . }}.metadata)].map(own,
-  ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime', 'yunikorn.apache.org/task-groups',
+  ['muster.dev/schedule', 'muster.dev/gang', 'muster.dev/max-runtime',
+    'muster.dev/within', 'muster.dev/prefer-within', 'yunikorn.apache.org/task-groups',
     'yunikorn.apache.org/schedulingPolicyParameters', 'yunikorn.apache.org/allow-preemption',
     'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?annotations[?key].orValue(''))
   + ['muster.dev/job', 'queue', 'yunikorn.apache.org/queue', 'yunikorn.apache.org/app-id'].map(key, own.?labels[?key].orValue('')))

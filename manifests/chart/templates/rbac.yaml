@@ -38,6 +38,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  # Allocates devices, and makes the claim behind an extended resource that a class serves.
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # Sizes a gang from a Spark driver's settings or from its owner, and asks a workload whether it wants more pods.
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   {{- include "muster.rules.kinds" (list . "kind" "verbs: [get]") | trim | nindent 2 }}

@@ -33,6 +33,8 @@ const WATCH_SPAN: Duration = Duration::from_secs(45);
 /// has the API server read every event that it holds.
 const EVENT_WATCH_SPAN: Duration = Duration::from_hours(1);
 const WATCH_GRACE: Duration = Duration::from_secs(10);
+/// An upgrade of the cluster may bring a kind that it lacked.
+const UNSERVED_PAUSE: Duration = Duration::from_mins(5);
 
 pub(super) enum Change<T> {
     Set(T),
@@ -67,6 +69,8 @@ pub(super) struct Watch {
     known: HashMap<Text, Known>,
     /// False if nothing is kept of an object, and so its going is never reported.
     remembers: bool,
+    /// A collection that the API server does not have counts as empty.
+    is_optional: bool,
     span: Duration,
     lists_begun: u32,
     /// The start of a line whose end has not arrived.
@@ -86,12 +90,17 @@ impl Watch {
             position: Text::default(),
             known: HashMap::default(),
             remembers: true,
+            is_optional: false,
             span: WATCH_SPAN,
             lists_begun: 0,
             partial_line: Vec::new(),
             backoff: Backoff::default(),
             not_before: None,
         }
+    }
+
+    pub fn if_served(transport: &Transport, path: &str) -> Self {
+        Self { is_optional: true, ..Self::all(transport, path) }
     }
 
     /// One object, which need not exist.
@@ -138,8 +147,15 @@ impl Watch {
             self.not_before = None;
         }
         let mut changes = Vec::new();
-        if let Err(failure) = self.advance(&mut changes).await {
-            self.recover_from(&failure);
+        match self.advance(&mut changes).await {
+            Err(failure) if self.is_optional && failure.code() == Some(404) => {
+                changes.extend(self.known.drain().map(|(key, _)| Change::Gone(key)));
+                changes.push(Change::Listed);
+                self.relist();
+                self.not_before = Some(Instant::now() + UNSERVED_PAUSE);
+            }
+            Err(failure) => self.recover_from(&failure),
+            Ok(()) => {}
         }
         changes
     }

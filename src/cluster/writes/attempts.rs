@@ -136,14 +136,19 @@ impl Write {
 
     /// The object at `path` as it is now, if there is one.
     pub async fn read<T: DeserializeOwned>(&mut self, path: String) -> Result<Option<T>, Refusal> {
-        let call = Call::get(path);
+        match self.exchange(&Call::get(path)).await {
+            Err(Refusal { status: 404, .. }) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Repeats a call until it is answered with an object or refused.
+    pub async fn exchange<T: DeserializeOwned>(&mut self, call: &Call) -> Result<T, Refusal> {
         loop {
             let (limit, token) = self.begin().await;
-            let (sent, outcome) =
-                (Instant::now(), self.outlet.transport.decode(&call, limit).await);
+            let (sent, outcome) = (Instant::now(), self.outlet.transport.decode(call, limit).await);
             match self.end(sent, token, outcome) {
-                Ok(object) => return Ok(Some(object)),
-                Err(failure) if failure.code() == Some(404) => return Ok(None),
+                Ok(object) => return Ok(object),
                 Err(failure) => self.pause_unless_refused(&failure).await?,
             }
         }
@@ -220,7 +225,7 @@ impl From<&Status> for Refusal {
 }
 
 /// Takes a refusal with one of these statuses for success.
-pub(super) fn allowing<T>(statuses: &[u16], outcome: Result<T, Refusal>) -> Result<(), Refusal> {
+pub fn allowing<T>(statuses: &[u16], outcome: Result<T, Refusal>) -> Result<(), Refusal> {
     match outcome {
         Err(refusal) if !statuses.contains(&refusal.status) => Err(refusal),
         _ => Ok(()),

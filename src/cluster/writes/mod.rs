@@ -24,8 +24,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
-pub(super) use attempts::Write;
 use attempts::{Backlog, Lane, Outlet, enter, lane};
+pub(super) use attempts::{Write, allowing};
 use conditions::Conditions;
 use creations::Creations;
 pub(super) use events::Report;
@@ -211,6 +211,7 @@ impl Writer {
             Action::Replace { .. } => self.spawn("replace", action),
             Action::Fail { .. } => self.spawn("fail", action),
             Action::Storage(_) => self.spawn("storage", action),
+            Action::Devices(_) => self.spawn("devices", action),
             Action::Expire(expiry) => self.tasks.spawn(self.clone().expire(expiry)),
             Action::PatchNode(ref patch) => {
                 self.in_order((Kind::Node, patch.node.clone()), "patch_node", action);
@@ -285,6 +286,7 @@ impl Writer {
             Action::Fail { pod, reason, message } => pods::fail(write, pod, reason, message).await,
             Action::PatchNode(patch) => nodes::patch(write, patch).await,
             Action::Storage(change) => storage::carry_out(write, change).await,
+            Action::Devices(change) => super::devices::carry_out(write, change).await,
             Action::CreatePlaceholder(_)
             | Action::Expire(_)
             | Action::SetUnscheduled(..)

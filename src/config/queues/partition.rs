@@ -13,6 +13,8 @@ const LARGEST_WEIGHT: f64 = 1e12;
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeSort {
     pub policy: NodePolicy,
+    /// False if the policy is only the default.
+    pub is_stated: bool,
     /// How much each resource counts towards a node's utilisation. Never empty; all above zero.
     pub weights: Vec<(Resource, f64)>,
 }
@@ -28,7 +30,7 @@ pub enum NodePolicy {
 impl Default for NodeSort {
     fn default() -> Self {
         let weights = vec![(Resource::Cpu, 1.0), (Resource::Memory, 1.0)];
-        Self { policy: NodePolicy::Fair, weights }
+        Self { policy: NodePolicy::Fair, is_stated: false, weights }
     }
 }
 
@@ -106,6 +108,7 @@ fn read_node_sort(node: &Node, context: &mut Context) -> Result<NodeSort, Proble
     if let Some(policy) = policy
         && !policy.text()?.is_empty()
     {
+        sort.is_stated = true;
         sort.policy =
             policy.choice([("fair", NodePolicy::Fair), ("binpacking", NodePolicy::BinPacking)])?;
     }

@@ -25,12 +25,12 @@ impl Applications {
             cx.placement
                 .observe(Change::Inferred { app: &self.apps[app].key, inference }, cx.effects);
         }
-        let namespace = self.apps[app].key.namespace.clone();
+        let founder = self.pods[pod].pod.occupant.clone();
         match (self.apps[app].gang_state(), inference) {
             (Some(GangState::Sizing), Ok(inference)) => {
                 self.timers.cancel(Timer::Gang(app, GangTimer::Sizing));
                 let pending = self.take_pending_pods(app, cx);
-                self.apps.gang_mut(app).add_groups(&inference.gang, &namespace);
+                self.apps.gang_mut(app).add_groups(&inference.gang, &founder, cx.placement);
                 self.await_admission(app, pod, Entering::Ordinary, cx);
                 self.queue_up_all(pending, cx);
             }
@@ -41,7 +41,7 @@ impl Applications {
             (Some(GangState::Running), Ok(inference))
                 if self.apps.gang(app).without_placeholders && self.apps[app].slots.is_empty() =>
             {
-                self.apps.gang_mut(app).add_groups(&inference.gang, &namespace);
+                self.apps.gang_mut(app).add_groups(&inference.gang, &founder, cx.placement);
                 self.reserve_expected_slots(app, cx);
                 self.expire_slots_later(app, cx);
             }
@@ -68,7 +68,7 @@ impl Applications {
         };
         if self.apps[app].gang.is_some() {
             if is_bound {
-                self.learn_groups(app, pod);
+                self.learn_groups(app, pod, cx);
             }
             return;
         }
@@ -88,7 +88,7 @@ impl Applications {
             return;
         }
         self.apps.set_gang(app, Some(Gang::new(&entry.pod, policy)));
-        self.learn_groups(app, pod);
+        self.learn_groups(app, pod, cx);
         let pending = self.take_pending_pods(app, cx);
         if is_bound {
             self.expire_slots_later(app, cx);
@@ -104,10 +104,10 @@ impl Applications {
     }
 
     /// Adds the groups that a pod's annotations describe and that the gang does not have yet.
-    pub(super) fn learn_groups(&mut self, app: AppId, pod: PodId) {
+    pub(super) fn learn_groups(&mut self, app: AppId, pod: PodId, cx: &Context) {
         let pod = &self.pods[pod].pod;
         if let Some(spec) = workloads::stated_gang(pod) {
-            self.apps.gang_mut(app).add_groups(&spec, pod.namespace());
+            self.apps.gang_mut(app).add_groups(&spec, &pod.occupant, cx.placement);
         }
     }
 

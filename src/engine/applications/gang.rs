@@ -7,6 +7,8 @@ use std::time::Duration;
 use crate::config::GangSettings;
 use crate::engine::ids::{EntryId, PodId, SlotId};
 use crate::engine::machine::State;
+use crate::engine::placement::Placement;
+use crate::model::devices::Counted;
 use crate::model::{
     GangSpec, Labels, MAX_GANG_MEMBERS, MAX_TASK_GROUPS, Occupant, Pod, Resources, Role, Text,
     Time, TimeoutPolicy, Uid,
@@ -91,7 +93,21 @@ pub struct Group {
 
 /// A member that is yet to come, and is like this pod.
 pub fn template_of(pod: &Occupant) -> Arc<Occupant> {
-    Arc::new(Occupant { uid: Uid::default(), volumes: None, terminating: false, ..pod.clone() })
+    let shape = match pod.shape.devices.as_deref() {
+        Some(Counted { own, shared }) if !shared.is_zero() => {
+            let own =
+                (!own.is_zero()).then(|| Counted { own: own.clone(), ..Counted::default() }.into());
+            pod.shape.counting(own).into()
+        }
+        _ => pod.shape.clone(),
+    };
+    Arc::new(Occupant {
+        uid: Uid::default(),
+        shape,
+        volumes: None,
+        terminating: false,
+        ..pod.clone()
+    })
 }
 
 impl Gang {
@@ -152,16 +168,21 @@ impl Gang {
         size
     }
 
-    /// Adds the groups that it does not have yet.
-    pub(super) fn add_groups(&mut self, spec: &GangSpec, namespace: &Text) {
+    /// Adds the groups that it does not have yet. Unless one states a topology, all have the pod's.
+    pub(super) fn add_groups(&mut self, spec: &GangSpec, pod: &Occupant, placement: &Placement) {
+        let is_inherited = pod.shape.topology.is_stated()
+            && !spec.groups.iter().any(|it| it.shape.topology.is_stated());
         for stated in &spec.groups {
             let index = self.position(&stated.name).unwrap_or_else(|| {
-                let (labels, shape) = (stated.labels.clone(), stated.shape.clone());
-                let namespace = namespace.clone();
-                self.push(
-                    stated.name.clone(),
-                    Occupant { namespace, labels, shape, ..Occupant::default() }.into(),
-                )
+                let (labels, mut shape) = (stated.labels.clone(), stated.shape.clone());
+                if is_inherited {
+                    Arc::make_mut(&mut shape).topology = pod.shape.topology.clone();
+                }
+                let namespace = pod.namespace.clone();
+                let mut template =
+                    template_of(&Occupant { namespace, labels, shape, ..Occupant::default() });
+                placement.complete_absent(&mut template);
+                self.push(stated.name.clone(), template)
             });
             let group = &mut self.groups[index];
             if group.min == 0 {

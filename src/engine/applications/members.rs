@@ -15,7 +15,8 @@ use crate::model::{GangRequest, Phase, Pod, Resources, Time, Uid, User, keys};
 use crate::workloads;
 
 impl Applications {
-    pub fn pod_changed(&mut self, pod: Pod, cx: &mut Context) {
+    pub fn pod_changed(&mut self, mut pod: Pod, cx: &mut Context) {
+        cx.placement.complete_pod(&mut pod);
         let (id, old) = self.pods.store(pod);
         let entry = &self.pods[id];
         cx.placement.observe(Change::Pod { old: old.as_ref(), new: Some(&entry.pod) }, cx.effects);

@@ -41,6 +41,7 @@ mod swap_taint;
 pub(super) mod testing;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod timeouts;
 mod unbound;
 mod vacancies;
@@ -269,6 +270,7 @@ impl Applications {
             | Action::Replace { .. }
             | Action::PatchNode(_)
             | Action::Storage(_)
+            | Action::Devices(_)
             | Action::Infer(_)
             | Action::ReadWorkload(..)
             | Action::Archive(_)
@@ -320,6 +322,9 @@ impl Applications {
             }
         } else if let Some(node) = cx.effects.evacuate.pop() {
             self.revalidate(node, cx);
+        } else if let Some(uid) = cx.effects.incomplete_pods.pop_first() {
+            let pod = self.pods.find(&uid).map(|id| self.pods[id].pod.clone());
+            pod.into_iter().for_each(|pod| self.pod_changed(pod, cx));
         } else if let Some(uid) = cx.effects.recheck.pop() {
             self.pods.find(&uid).into_iter().for_each(|pod| self.advance(pod, cx));
         } else {

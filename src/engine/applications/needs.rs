@@ -15,13 +15,23 @@ impl Applications {
     pub fn need(&self, id: EntryId, scene: Scene) -> Need {
         let waiter = &self.waiters[id];
         let (app, slot) = (&self.apps[waiter.app], waiter.slot.map(|slot| &self.slots[slot]));
-        let request = Request {
+        let mut request = Request {
             app: app.key.clone(),
             members: self.members(id),
             waiting_since: scene.line[id].since,
             slot: slot.and_then(|slot| slot.seat),
             coordinator: app.coordinator.and_then(|pod| self.pods[pod].seat),
+            ..Request::default()
         };
+        // A claim's template may have come or changed since the gang was formed.
+        for member in request
+            .members
+            .iter_mut()
+            .filter(|it| it.pod.is_none() && !it.occupant.shape.claims.is_empty())
+        {
+            scene.placement.complete_absent(&mut member.occupant);
+        }
+        self.tie(id, &mut request, scene);
         let total = request.total();
         let pod = if let Want::Pod(pod) = waiter.want { Some(pod) } else { None };
         let shown =
@@ -103,18 +113,18 @@ impl Applications {
         let app = self.waiters[id].app;
         let present = |pod: PodId| {
             let entry = &self.pods[pod];
-            Member { occupant: entry.pod.occupant.clone(), pod: Some(pod), group: entry.group }
+            Member::new(entry.pod.occupant.clone(), Some(pod), entry.group)
         };
         let absent = |group: usize| {
             let occupant = self.apps.gang(app).groups[group].template.clone();
-            Member { occupant, pod: None, group: Some(group) }
+            Member::new(occupant, None, Some(group))
         };
         match self.waiters[id].want {
             Want::Pod(pod) => smallvec![present(pod)],
             Want::Slot(group) => smallvec![absent(group)],
             Want::Vacancy => {
                 let gone = self.apps[app].vacancies.iter().map(|it| it.member(id).clone());
-                gone.map(|occupant| Member { occupant, pod: None, group: None }).collect()
+                gone.map(|occupant| Member::new(occupant, None, None)).collect()
             }
             Want::Gang => {
                 let groups = self.apps.gang(app).groups.iter().enumerate();

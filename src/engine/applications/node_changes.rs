@@ -85,11 +85,7 @@ impl Applications {
         cx.line.lift_holds(cx.placement);
         cx.placement.nodes()[seat].occupant.clone().is_some_and(|occupant| {
             let (app, now) = (&self.apps[app].key, cx.now());
-            cx.placement.still_fits(
-                seat,
-                &Candidate { occupant: &occupant, app, waiting_since: now, now },
-                check_room,
-            )
+            cx.placement.still_fits(seat, &Candidate::new(&occupant, app, now), check_room)
         })
     }
 }

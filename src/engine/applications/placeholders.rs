@@ -260,12 +260,21 @@ impl Applications {
             state => (Some(slot.group), state == SlotState::Unbound, true),
         };
         let node = self.node_of_slot(id, cx.placement);
+        let mut member = slot.member.clone();
+        let machine = node.and_then(|node| cx.placement.nodes().node(node));
+        for (resource, by_class) in
+            machine.iter().flat_map(|it| &it.devices).flat_map(|it| &it.names_by_class)
+        {
+            let requests = &mut Arc::make_mut(&mut Arc::make_mut(&mut member).shape).requests;
+            requests.set(by_class, requests.get(resource));
+            requests.set(resource, 0);
+        }
         let placeholder = protocol::Placeholder {
             name: placeholder.name.clone(),
             node: node.map(|node| cx.placement.nodes()[node].name.clone()),
             marks: slot.member.labels.filtered(|key| shows && keys::SHOWING.contains(&key)),
             protect,
-            ..self.placeholder_for((slot.app, group), &slot.member, owner, cx)
+            ..self.placeholder_for((slot.app, group), &member, owner, cx)
         };
         cx.effects.act(Action::CreatePlaceholder(placeholder.into()));
     }

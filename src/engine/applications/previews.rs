@@ -53,6 +53,10 @@ impl Applications {
         group.preview =
             if admitted.is_some() { Preview::Settled } else { Preview::Failed { at: cx.now() } };
         let is_estimate = !group.is_corrected && group.template.shape == asked.member.shape;
+        // The pod that was tried has none of these.
+        let Shape { topology, claims, devices, .. } = Shape::clone(&asked.member.shape);
+        let admitted =
+            admitted.map(|it| Arc::new(Shape { topology, claims, devices, ..Shape::clone(&it) }));
         let changed = admitted.filter(|shape| is_estimate && *shape != group.template.shape);
         let has_changed = changed.is_some();
         if let Some(shape) = changed {

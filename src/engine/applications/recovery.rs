@@ -37,7 +37,7 @@ impl Applications {
     fn count_expected_members(&mut self, bound: &[PodId], pending: &[PodId], cx: &mut Context) {
         // The records of bound members say nothing of a group that has none bound yet.
         for pod in pending {
-            self.running_gang_of(*pod).into_iter().for_each(|app| self.learn_groups(app, *pod));
+            self.running_gang_of(*pod).into_iter().for_each(|app| self.learn_groups(app, *pod, cx));
         }
         for app in self.apps.ids() {
             for group in self.apps[app].gang.iter_mut().flat_map(|gang| &mut gang.groups) {

@@ -40,6 +40,13 @@ pub struct Lack<'a> {
     pub misleading: &'a [NodeId],
 }
 
+impl Lack<'_> {
+    /// Whether its own pods would lead an autoscaler to count on, or to buy, the wrong nodes.
+    fn is_misleading(&self) -> bool {
+        !self.misleading.is_empty() || self.request.settled_domain().is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
     /// Pods show themselves as `Unschedulable`, and unbound placeholders show the absent members.
@@ -120,7 +127,7 @@ impl Applications {
     /// Tells the entry's pods that it lacks nodes, and autoscalers what it lacks.
     pub(super) fn show_lack(&mut self, id: EntryId, lack: Lack, cx: &mut Context) {
         let is_lone_pod = matches!(&*lack.request.members, [only] if only.pod.is_some());
-        if is_lone_pod && lack.misleading.is_empty() {
+        if is_lone_pod && !lack.is_misleading() {
             self.hide(id, cx);
             return self.report(id, cx);
         }
@@ -132,7 +139,7 @@ impl Applications {
         }
         let is_due = now >= showing.next_update || is_aside != showing.was_aside;
         let is_settled = showing.form == Form::Plain && !lack.shortfall.is_close;
-        if !is_due && (!is_settled || !lack.misleading.is_empty() || is_aside) {
+        if !is_due && (!is_settled || lack.is_misleading() || is_aside) {
             cx.line.retry_by(id, showing.next_update);
         }
         if is_due {
@@ -229,7 +236,7 @@ impl Applications {
             |members: &[&Member]| self.count_within(id, members, &allowance) == members.len();
         let absent: Vec<_> = members.iter().filter(|it| it.pod.is_none()).collect();
         let needs_remainder = || {
-            !lack.misleading.is_empty()
+            lack.is_misleading()
                 || showing.form == Form::Remainder
                 || (showing.was_close && lack.shortfall.is_close)
                 || !(self.is_forming(id) || can_show(&absent))

@@ -78,8 +78,8 @@ impl SwapTaints {
     ) -> bool {
         self.rivals.len() > MAX_RIVALS_CHECKED
             || self.rivals.values().any(|(occupant, _)| {
-                let rival =
-                    Candidate { occupant, app: &AppKey::default(), waiting_since: now, now };
+                let app = AppKey::default();
+                let rival = Candidate::new(occupant, &app, now);
                 occupant.shape.requests.fits_in(room) && placement.eligible(&rival).contains(node)
             })
     }

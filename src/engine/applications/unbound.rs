@@ -13,7 +13,7 @@ use super::{Applications, Context, Scene, Timer};
 use crate::engine::ids::{AppId, EntryId, SlotId};
 use crate::engine::placement::{Member, Request};
 use crate::model::{
-    LabelSelector, Labels, Occupant, PodAffinityTerm, Quota, Resources, Text, Unscheduled,
+    Domain, LabelSelector, Labels, Occupant, PodAffinityTerm, Quota, Resources, Text, Unscheduled,
     WaitReason, keys,
 };
 
@@ -24,7 +24,7 @@ const MOST_FOR_A_NAMESPACE: usize = 2000;
 /// What absent members may have even where others have used up the namespace's budget.
 const LEAST_FOR_ABSENT_MEMBERS: usize = 10;
 
-/// How far a gang's own pod affinity lets its members be apart.
+/// How far a gang's topology or its own pod affinity lets its members be apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tie {
     /// A zone, or the like.
@@ -56,7 +56,10 @@ impl Applications {
         let terms = kinds.flat_map(|alike| &alike[0].occupant.shape.pod_affinity.required);
         let ties =
             terms.filter(|term| request.members.len() > 1 && selects_a_member(term, request));
-        ties.map(|it| if it.topology_key == keys::HOSTNAME { Tie::Node } else { Tie::Domain }).max()
+        let keys = ties
+            .map(|it| &it.topology_key)
+            .chain(request.open_domain().filter(|_| request.members.len() > 1));
+        keys.map(|key| if key == keys::HOSTNAME { Tie::Node } else { Tie::Domain }).max()
     }
 
     /// The label by which a tied gang's placeholders know each other.
@@ -238,13 +241,24 @@ impl Applications {
                 ..PodAffinityTerm::default()
             });
         }
+        if let Some(Domain { key, values }) = request.settled_domain().filter(|_| member.is_tied) {
+            let selector = &mut Arc::make_mut(&mut stand_in.shape).node_rules.selector;
+            let own = selector.iter().map(|(key, value)| (key.clone(), value.clone()));
+            *selector = own.chain([(key.clone(), values[0].clone())]).collect();
+        }
         if self.tie_of(id, request).is_some() {
             let (key, value) = self.tie_label(id);
-            for term in &mut Arc::make_mut(&mut stand_in.shape).pod_affinity.required {
-                if selects_a_member(term, request) {
-                    term.label_selector = selecting(&key, value.clone());
-                }
+            let terms = &mut Arc::make_mut(&mut stand_in.shape).pod_affinity.required;
+            for term in terms.iter_mut().filter(|term| selects_a_member(term, request)) {
+                term.label_selector = selecting(&key, value.clone());
             }
+            terms.extend(request.open_domain().filter(|_| member.is_tied).map(|domain| {
+                PodAffinityTerm {
+                    label_selector: selecting(&key, value.clone()),
+                    topology_key: domain.clone(),
+                    ..PodAffinityTerm::default()
+                }
+            }));
             let own = stand_in.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
             stand_in.labels = own.chain([(key, value)]).collect();
         }

@@ -143,7 +143,7 @@ impl fmt::Display for Wait {
             Self::Growing => f.write_str("waiting for an unused slot to make way"),
             Self::Retrying { cause } => write!(f, "will be tried again: {cause}"),
             Self::Seated => {
-                f.write_str("has a node, and is waiting for its placeholders or volumes")
+                f.write_str("has a node, and is waiting for its placeholders, volumes or devices")
             }
             Self::InLine => f.write_str("is about to be tried"),
         }

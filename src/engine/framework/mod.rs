@@ -42,6 +42,26 @@ impl Framework {
         self.plugins.iter().find_map(|plugin| (plugin.as_ref() as &dyn Any).downcast_ref())
     }
 
+    pub fn complete_node(&self, node: &mut Node) {
+        self.plugins.iter().for_each(|plugin| plugin.complete_node(node));
+    }
+
+    pub fn complete_pod(&self, pod: &mut Pod) {
+        for plugin in &self.plugins {
+            if let Some(shape) = plugin.complete_shape(&pod.occupant, Some(pod)) {
+                Arc::make_mut(&mut pod.occupant).shape = shape.into();
+            }
+        }
+    }
+
+    pub(super) fn complete_absent(&self, member: &mut Arc<Occupant>) {
+        for plugin in &self.plugins {
+            if let Some(shape) = plugin.complete_shape(member, None) {
+                Arc::make_mut(member).shape = shape.into();
+            }
+        }
+    }
+
     /// The nodes that the pod's own rules allow, whatever runs there.
     pub fn eligible(&mut self, pod: &Candidate) -> NodeSet {
         let rules = &pod.occupant.shape.node_rules;

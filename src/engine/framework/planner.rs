@@ -94,6 +94,7 @@ impl Framework {
             let first = &run[0];
             let choices = match first.occupant.volumes {
                 Some(_) if !can_be_helped(&first.occupant.shape) => self.allowed(first),
+                _ if !first.domains.is_empty() => self.possible(first),
                 _ => self.eligible(first),
             };
             let size = first.occupant.shape.requests.dominant_share(self.nodes.capacity());

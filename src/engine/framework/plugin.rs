@@ -1,6 +1,7 @@
 //! The one trait that placement rules implement. The built-in ones have no other way in.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Preferences;
@@ -8,9 +9,10 @@ use crate::config::Config;
 use crate::engine::exclusion::ExclusionView;
 use crate::engine::nodes::{NodeId, NodeSet, Nodes, SeatId};
 use crate::engine::protocol::{Action, Inference, Refusal};
+use crate::model::devices::{DeviceKind, DeviceObject};
 use crate::model::storage::{StorageKind, StorageObject};
 use crate::model::{
-    AppKey, Namespace, Node, Occupant, Pod, Resources, TaskReport, Text, Time, Uid,
+    AppKey, Domain, Namespace, Node, Occupant, Pod, Resources, Shape, TaskReport, Text, Time, Uid,
 };
 
 /// A pod, or a member that is yet to come, for which a node is wanted.
@@ -18,8 +20,17 @@ use crate::model::{
 pub struct Candidate<'a> {
     pub occupant: &'a Arc<Occupant>,
     pub app: &'a AppKey,
+    /// It must be in each of these, to be close to the rest of its application.
+    pub domains: &'a [Domain],
     pub waiting_since: Time,
     pub now: Time,
+}
+
+impl<'a> Candidate<'a> {
+    /// One that has only just come, and may be in any domain.
+    pub fn new(occupant: &'a Arc<Occupant>, app: &'a AppKey, now: Time) -> Self {
+        Self { occupant, app, domains: &[], waiting_since: now, now }
+    }
 }
 
 /// What a plugin's verdict depends on, which tells the engine when to ask again.
@@ -66,6 +77,8 @@ pub enum Change<'a> {
     },
     Storage(&'a StorageObject),
     StorageGone(StorageKind, &'a Text),
+    Devices(&'a DeviceObject),
+    DevicesGone(DeviceKind, &'a Text),
     Inferred {
         app: &'a AppKey,
         inference: &'a Inference,
@@ -105,6 +118,8 @@ pub struct Effects {
     pub(in crate::engine) retry_waiting: bool,
     pub(in crate::engine) evacuate: Vec<NodeId>,
     pub(in crate::engine) recheck: Vec<Uid>,
+    pub(in crate::engine) incomplete_pods: BTreeSet<Uid>,
+    pub(in crate::engine) incomplete_nodes: BTreeSet<Text>,
 }
 
 impl Effects {
@@ -138,6 +153,16 @@ impl Effects {
     /// Call [`Plugin::pre_bind`] for this pod again.
     pub fn recheck(&mut self, pod: Uid) {
         self.recheck.push(pod);
+    }
+
+    /// Call [`Plugin::complete_shape`] for this pod again.
+    pub fn complete_pod(&mut self, pod: Uid) {
+        self.incomplete_pods.insert(pod);
+    }
+
+    /// Call [`Plugin::complete_node`] for this node again.
+    pub fn complete_node(&mut self, name: Text) {
+        self.incomplete_nodes.insert(name);
     }
 }
 
@@ -175,6 +200,16 @@ pub trait Plugin: Any + Send {
     /// Whether an autoscaler should add a node in place of one that this plugin refuses unseen.
     fn is_worth_a_node(&self, _pod: &Candidate, _refused: NodeId) -> bool {
         true
+    }
+
+    /// Adds to a node's resources what other objects say that it has. It may be called again on its
+    /// own result.
+    fn complete_node(&self, _node: &mut Node) {}
+
+    /// Likewise for what a member requests, which queues then count. `None` leaves it as it is.
+    /// There is no pod for a member that is yet to come.
+    fn complete_shape(&self, _member: &Occupant, _pod: Option<&Pod>) -> Option<Shape> {
+        None
     }
 
     /// Pre-filter and filter in one: removes nodes from `allowed`, by whole sets where it can.

@@ -7,6 +7,8 @@ use crate::engine::nodes::NodeSet;
 
 /// With more tiers than this, adding up node by node is quicker than splitting each tier.
 const FEW_TIERS: usize = 32;
+/// A point of score is worth this many that only break ties.
+const TIE_BREAKERS: i64 = 10_000;
 
 #[derive(Debug, Default)]
 pub struct Preferences(Vec<(i64, NodeSet)>);
@@ -15,6 +17,11 @@ impl Preferences {
     /// Adds `weight` to the score of these nodes. Kubernetes' own weights run from 1 to 100.
     /// Any difference in score outweighs the `fair` or `binpacking` order.
     pub fn add(&mut self, weight: i64, nodes: NodeSet) {
+        self.break_ties(weight.saturating_mul(TIE_BREAKERS), nodes);
+    }
+
+    /// Adds a `weight` from 1 to 100 that counts only between nodes of equal score.
+    pub fn break_ties(&mut self, weight: i64, nodes: NodeSet) {
         if weight != 0 && !nodes.is_empty() {
             self.0.push((weight, nodes));
         }

@@ -59,7 +59,7 @@ impl Kind {
             .map(|member| member.map(|member| Arc::as_ptr(&member.occupant.shape)));
         let standing = (entry.key.priority, need.progress, entry.has_stepped_aside());
         let is_open = matches!(cause, Cause::Limit { .. }) && need.is_open;
-        let size = (shapes, members.len(), &need.demand);
+        let size = (shapes, members.len(), &need.demand, &need.request.within);
         KindId(FixedState::default().hash_one((own, size, standing, is_open)))
     }
 

@@ -1,6 +1,7 @@
 //! What the nodes can take as the work on them ends, and how soon.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -50,6 +51,8 @@ struct Endings<'a> {
     /// What has yet to leave each node that was looked at, the soonest last.
     staying: HashMap<NodeId, Vec<(Time, SeatId)>>,
     left: Vec<(NodeId, Time, SeatId)>,
+    /// The shortest wait of the domains that have been compared.
+    shortest: Option<Duration>,
 }
 
 impl Request {
@@ -119,14 +122,32 @@ impl Departures for Endings<'_> {
             self.staying.entry(node).or_default().push((end, seat));
         }
     }
+
+    fn count(&self) -> usize {
+        self.left.len()
+    }
+
+    /// A hold leaves the domain that it has been draining only for one that takes half as long.
+    fn is_cheapest_yet(&mut self, is_favourite: bool) -> bool {
+        let wait =
+            self.left.iter().map(|(_, end, _)| end.since(self.now)).max().unwrap_or_default();
+        let wait = if is_favourite { wait / 2 } else { wait };
+        let is_shortest = self.shortest.is_none_or(|it| wait < it);
+        self.shortest = self.shortest.filter(|_| !is_shortest).or(Some(wait));
+        is_shortest
+    }
+
+    fn favourite(&self) -> Option<NodeId> {
+        self.favourites.last().copied()
+    }
 }
 
 impl Trial<'_> {
     /// The plan that is expected to start soonest. `None` if no ending of finite work gives one.
     pub fn drain(mut self, request: &Request, favourites: &[NodeId]) -> Option<Drain> {
         let now = self.now();
-        let (ranking, staying, left) = Default::default();
-        let mut endings = Endings { request, now, favourites, ranking, staying, left };
+        let (ranking, staying, left, shortest) = Default::default();
+        let mut endings = Endings { request, now, favourites, ranking, staying, left, shortest };
         if let Ok(nodes) = self.plan(request, Assuming::Leaving(&mut endings)) {
             let awaited = endings.left.into_iter().map(|(.., seat)| seat).collect();
             return Some(Drain { nodes, awaited });

@@ -3,6 +3,7 @@
 //! Every question about where something could go is answered by [`Trial::plan`], under one
 //! assumption or another.
 
+mod domains;
 mod drain;
 mod ranking;
 mod request;
@@ -83,6 +84,18 @@ impl Placement {
 
     pub fn observe(&mut self, change: Change, effects: &mut Effects) {
         self.framework.observe(change, effects);
+    }
+
+    pub fn complete_node(&self, node: &mut Node) {
+        self.framework.complete_node(node);
+    }
+
+    pub fn complete_pod(&self, pod: &mut Pod) {
+        self.framework.complete_pod(pod);
+    }
+
+    pub fn complete_absent(&self, member: &mut Arc<Occupant>) {
+        self.framework.complete_absent(member);
     }
 
     pub fn pass_deadlines(&mut self, effects: &mut Effects) {
@@ -213,7 +226,12 @@ impl Placement {
     /// Whether a failed plan left room on an eligible node, so that some other rule was the cause.
     pub fn refuses_room(&mut self, request: &Request, shortfall: &Shortfall) -> bool {
         let stuck = &request.members[shortfall.stuck];
-        let eligible = self.framework.eligible(&request.candidate(stuck, self.now));
+        let mut eligible = self.framework.eligible(&request.candidate(stuck, self.now));
+        // Room outside its domain is no more use to it than room on a node that it does not select.
+        if stuck.is_tied && !request.within.is_empty() {
+            let request = request.as_planned(shortfall, self.nodes());
+            eligible.keep_only(&self.framework.possible(&request.candidate(stuck, self.now)));
+        }
         let nodes = self.framework.nodes();
         let mut planned = foldhash::HashMap::<NodeId, Resources>::default();
         for (member, node) in &shortfall.placed {

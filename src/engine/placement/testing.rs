@@ -34,10 +34,9 @@ pub fn occupant(size: i128) -> Occupant {
 
 /// A member for each number of CPUs.
 pub fn request(sizes: &[i128]) -> Request {
-    let member =
-        |size: &i128| Member { occupant: Arc::new(occupant(*size)), pod: None, group: None };
+    let member = |size: &i128| Member::new(Arc::new(occupant(*size)), None, None);
     let (members, app) = (sizes.iter().map(member).collect(), AppKey::default());
-    Request { app, members, waiting_since: Time(0), slot: None, coordinator: None }
+    Request { app, members, ..Request::default() }
 }
 
 /// Starts work of this many CPUs, wherever it fits.

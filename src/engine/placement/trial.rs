@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::Request;
+use super::{Member, Request};
 use crate::engine::framework::{Candidate, Diagnosis, Framework, Shortfall};
 use crate::engine::nodes::{NodeId, NodeSet, Nodes, Seat, SeatId, Sitter};
 use crate::model::{Resources, Time};
@@ -33,6 +33,17 @@ pub trait Departures {
 
     /// Takes back the latest departure, which was of no use.
     fn retract(&mut self);
+
+    /// How many departures there have been.
+    fn count(&self) -> usize;
+
+    /// Whether the departures so far cost less than those from each domain that was tried before.
+    fn is_cheapest_yet(&mut self, is_favourite: bool) -> bool;
+
+    /// A node whose domain is to be tried first.
+    fn favourite(&self) -> Option<NodeId> {
+        None
+    }
 }
 
 /// Changes to the nodes that undo themselves when it is dropped.
@@ -92,11 +103,16 @@ impl<'a> Trial<'a> {
         request.slot.into_iter().for_each(|slot| self.lift(slot));
         let seats = match assuming {
             Assuming::Now => self.seat_now(request)?,
-            // The greedy pass may have cleared enough for a better packing.
-            Assuming::Leaving(departures) => match self.seat_clearing(request, departures) {
-                Some(seats) => seats,
-                None => self.seat_now(request)?,
-            },
+            Assuming::Leaving(departures) => {
+                let seats = match request.open_domain() {
+                    Some(key) => self
+                        .cheapest_domain(request, key, departures)
+                        .and_then(|it| self.seat_clearing(&it, departures)),
+                    None => self.seat_clearing(request, departures),
+                };
+                // The greedy pass may have cleared enough for a better packing.
+                seats.map_or_else(|| self.seat_now(request), Ok)?
+            }
         };
         Ok(seats.into_iter().map(|seat| self.framework.vacate(seat).node).collect())
     }
@@ -106,11 +122,25 @@ impl<'a> Trial<'a> {
         for (member, node) in &shortfall.placed {
             self.add(Seat::of(*node, &request.members[*member].occupant, Sitter::Tentative));
         }
+        let request = request.as_planned(shortfall, self.nodes());
         self.framework.diagnose(&request.candidate(&request.members[shortfall.stuck], self.now))
     }
 
     /// The seats are the caller's, and outlive the trial.
     pub(super) fn seat_now(&mut self, request: &Request) -> Result<Vec<SeatId>, Shortfall> {
+        match (&request.within[..], &request.prefer_within) {
+            ([], None) => self.seat_anywhere(request),
+            _ => self.seat_in_domain(request),
+        }
+    }
+
+    /// The nodes that could take a member if enough other pods left them.
+    pub(super) fn possible(&mut self, request: &Request, member: &Member) -> NodeSet {
+        self.framework.possible(&request.candidate(member, self.now))
+    }
+
+    /// Chooses no domain.
+    pub(super) fn seat_anywhere(&mut self, request: &Request) -> Result<Vec<SeatId>, Shortfall> {
         let members = request.members.iter().map(|member| request.candidate(member, self.now));
         self.framework.plan(&members.collect::<SmallVec<[_; 1]>>())
     }

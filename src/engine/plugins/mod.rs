@@ -1,5 +1,7 @@
 //! The built-in placement rules.
 
+mod device_packing;
+mod devices;
 mod domains;
 mod host_ports;
 mod interruption;
@@ -12,6 +14,7 @@ mod pod_affinity;
 mod resource_fit;
 mod spread;
 mod taints;
+mod topology;
 mod volumes;
 
 use super::framework::Plugin;
@@ -24,13 +27,17 @@ pub fn built_in() -> Vec<Box<dyn Plugin>> {
         Box::<taints::Cordon>::default(),
         Box::<interruption::Interruption>::default(),
         Box::<kubelet::Kubelet>::default(),
+        Box::<topology::Topology>::default(),
         Box::<host_ports::HostPorts>::default(),
         Box::<pod_affinity::PodAffinity>::default(),
         Box::<spread::TopologySpread>::default(),
+        // Before the room, so that it is the one to say why devices are too few.
+        Box::<devices::Devices>::default(),
         Box::<resource_fit::ResourceFit>::default(),
         Box::<volumes::VolumeBinding>::default(),
         Box::<volumes::VolumeConflicts>::default(),
         Box::<volumes::AttachLimits>::default(),
+        Box::<device_packing::DevicePacking>::default(),
         Box::<node_order::NodeOrder>::default(),
     ];
     plugins.extend(super::block_service::plugins());

@@ -225,8 +225,7 @@ mod tests {
             let [member, shy] =
                 [member, shy].map(|pod| Pod::new(serde_json::from_value(pod.into()).unwrap(), &[]));
             let app = &AppKey::default();
-            let asking =
-                Candidate { occupant: &shy.occupant, app, waiting_since: Time(0), now: Time(0) };
+            let asking = Candidate::new(&shy.occupant, app, Time(0));
             let seat = framework.seat(id, &member.occupant, Sitter::Foreign);
             assert_eq!(framework.find(&asking), None);
             framework.vacate(seat);

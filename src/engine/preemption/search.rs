@@ -28,6 +28,8 @@ pub struct Search<'a> {
     prices: Prices,
     /// Some queue in reach has something to give.
     has_borrower: bool,
+    /// Of the domains that have been compared.
+    least_cost: Option<Cost>,
 }
 
 /// Changes nothing but the cache.
@@ -48,7 +50,7 @@ pub fn search(
         || cache.borrowers(layers).any(|it| scope.reaches(it, layers).is_ok());
     let key = (scope.rights.clone(), need.request.members[0].occupant.shape.clone());
     // A gang's members change the prices for each other, so only a lone pod's are kept.
-    let is_lone = need.request.members.len() == 1;
+    let is_lone = need.request.members.len() == 1 && need.request.within.is_empty();
     let known = cache.take_prices(&key).filter(|_| is_lone);
     let mut trial = placement.trial();
     layers.line.held_seats().for_each(|seat| trial.lift(seat));
@@ -58,6 +60,7 @@ pub fn search(
         selection: Selection::new(layers, as_of),
         prices: Prices::default(),
         has_borrower,
+        least_cost: None,
     };
 
     let mut is_enough = known.is_some_and(|prices| search.greedily(prices, &mut trial));
@@ -145,7 +148,7 @@ impl Search<'_> {
 
     /// Clears the cheapest node for each member, and then quota. Takes nothing if that fails.
     fn greedily(&mut self, prices: Prices, trial: &mut Trial) -> bool {
-        self.prices = prices;
+        (self.prices, self.least_cost) = (prices, None);
         let request = &self.need.request;
         let has_room = trial.plan(request, Assuming::Now).is_ok()
             || (self.has_borrower && trial.plan(request, Assuming::Leaving(self)).is_ok());
@@ -289,7 +292,8 @@ impl Search<'_> {
 
 impl Departures for Search<'_> {
     fn begin(&mut self, nodes: &Nodes, possible: &NodeSet, requests: &Resources, _: usize) {
-        if self.prices.nodes.is_none() || self.need.request.members.len() > 1 {
+        let request = &self.need.request;
+        if self.prices.nodes.is_none() || request.members.len() > 1 || !request.within.is_empty() {
             let large_enough =
                 possible.iter().filter(|node| requests.fits_in(&nodes[*node].free_of_batch));
             let costs = large_enough
@@ -322,5 +326,16 @@ impl Departures for Search<'_> {
 
     fn retract(&mut self) {
         self.selection.put_back(self.selection.taken.len() - 1);
+    }
+
+    fn count(&self) -> usize {
+        self.selection.taken.len()
+    }
+
+    fn is_cheapest_yet(&mut self, _: bool) -> bool {
+        let cost = self.selection.cost();
+        let is_least = self.least_cost.is_none_or(|it| cost < it);
+        self.least_cost = self.least_cost.filter(|_| !is_least).or(Some(cost));
+        is_least
     }
 }

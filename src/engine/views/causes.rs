@@ -45,7 +45,7 @@ impl Explanation {
                 self.advise("Wait for them to stop. The room that they free is kept for it.");
             }
             Wait::Seated => self.advise(
-                "Wait a moment. If this lasts, look at the events of the pod and of its volume claims.",
+                "Wait a moment. If this lasts, look at the events of the pod and of its claims.",
             ),
             _ => {}
         }

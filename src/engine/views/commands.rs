@@ -25,6 +25,8 @@ pub enum Denial {
     NoLeaf(Text),
     #[error("queue {0} is paused by muster.dev/paused in queues.yaml; remove that there")]
     PausedInFile(Text),
+    #[error("the pause is that of queue {0}, above it")]
+    PausedAbove(Text),
     #[error("{0} has started, and stays in its queue")]
     HasStarted(String),
     #[error("{0} is not waiting in a queue")]
@@ -46,11 +48,19 @@ impl View<'_> {
                 self.plan_promotion(self.administered_app(namespace, name)?)?
             }
         };
-        let spec = self.quotas.tree().find(&queue).map(|it| &self.quotas.tree()[it].spec);
+        let id = self.quotas.tree().find(&queue);
+        let spec = id.map(|it| &self.quotas.tree()[it].spec);
+        let above = id.and_then(|it| self.quotas.paused_by(it)).filter(|it| **it != queue);
         let (kept, spent): (Vec<_>, Vec<_>) =
             self.applications.stored_controls().partition(|it| it.1);
         match kind {
             ControlKind::Pause if spec.is_none() => return Err(Denial::NoQueue(queue)),
+            ControlKind::Resume
+                if let Some(above) = above
+                    && !self.quotas.is_paused_by_control(&queue) =>
+            {
+                return Err(Denial::PausedAbove(above.clone()));
+            }
             ControlKind::Resume if spec.is_some_and(|it| it.paused) => {
                 return Err(Denial::PausedInFile(queue));
             }

@@ -8,10 +8,12 @@
 //! let etl = spark("etl", 3).queue("root.data").executors(|executor| executor.cpu("2"));
 //! ```
 
+mod devices;
 mod node;
 mod pod;
 mod spark;
 
+pub use devices::{GPU, RACK, claim_template, device_object, gpu_claim, gpu_class, gpus};
 pub use node::{HOSTNAME, NodeBuilder, ZONE, node};
 pub use pod::{PodBuilder, gang, job, pod};
 pub use spark::{SparkBuilder, spark};

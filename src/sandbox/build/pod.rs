@@ -114,6 +114,13 @@ impl PodBuilder {
         self.container(json!({"resources": {"requests": {name: amount}, "limits": {name: amount}}}))
     }
 
+    /// Gives it a claim of its own, made from this template.
+    pub fn claims(self, template: &str) -> Self {
+        self.spec(
+            json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": template}]}),
+        )
+    }
+
     pub fn app(self, id: &str) -> Self {
         self.label(keys::LEGACY_APP_ID, id)
     }

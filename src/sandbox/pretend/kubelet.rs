@@ -185,7 +185,9 @@ impl Machine {
     /// The reason and message with which a kubelet turns away a pod that does not fit.
     fn refusal(&self, request: &Resources) -> Option<(String, String)> {
         let short = |(resource, amount): &(Resource, _)| {
-            self.used.get(resource) + amount > self.allocatable.get(resource)
+            // It ignores an extended resource that it does not have.
+            let is_ignored = resource.name().contains('/') && self.allocatable.get(resource) == 0;
+            !is_ignored && self.used.get(resource) + amount > self.allocatable.get(resource)
         };
         let (resource, requested) = request.iter().find(short)?;
         let (used, capacity) = (self.used.get(&resource), self.allocatable.get(&resource));

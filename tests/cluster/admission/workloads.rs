@@ -323,6 +323,11 @@ async fn apaches_operator_is_warned_of_and_its_driver_is_the_authors() {
         (user(&driver).unwrap(), &driver["spec"]["schedulerName"]),
         ("alice".into(), &json!("muster"))
     );
+    assert_says(&site.cluster.event("pi", "FailedScheduling").await, "the cluster has no nodes");
+    assert_says(
+        &site.cluster.kubectl(&["describe", "sparkapplication/pi"]).await,
+        "the cluster has no nodes",
+    );
 }
 
 #[tokio::test]

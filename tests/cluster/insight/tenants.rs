@@ -157,7 +157,7 @@ async fn a_tenant_explains_their_own_work_and_gets_no_name_from_another_namespac
     );
     told += &cluster.kubectl(&["describe", "jobs,pods", "-n", "team"]).await;
     told += &cluster.kubectl(&["get", "events", "-n", "team"]).await;
-    assert!(!told.contains("secret"), "{told}");
+    assert!(!told.replace("/var/run/secrets/", "").contains("secret"), "{told}");
 
     running.webhook.process.signal(rustix::process::Signal::KILL);
     running.webhook.process.ended().await.must();

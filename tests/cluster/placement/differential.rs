@@ -51,14 +51,12 @@ const REFUSALS: [&str; 21] = [
     "unbound immediate",
 ];
 
-/// `MUSTER_DIFFERENTIAL_CASES` sets how many pods are compared, each on every node of its cluster.
+const DEVICE_GATES: &str = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true";
+const DEVICE_REFUSALS: [&str; 2] =
+    ["cannot allocate all claims", "resourceclaim not available on the node"];
+
 #[tokio::test]
 async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
-    let cases = std::env::var("MUSTER_DIFFERENTIAL_CASES").map(|cases| cases.parse().must());
-    let seeds = cases.map_or(USUAL_SEEDS.to_vec(), |cases| {
-        (0..usize::div_ceil(cases, PROBES_PER_CLUSTER)).collect()
-    });
-    let cases = seeds.len() * PROBES_PER_CLUSTER;
     let unprotected = "--disable-admission-plugins=StorageObjectInUseProtection".to_owned();
     let cluster =
         Cluster::with(&Options { api_server_args: vec![unprotected], ..Options::default() }).await;
@@ -71,6 +69,29 @@ async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
             "overhead": {"podFixed": {"cpu": "600m", "memory": "1Gi"}},
         }))
         .await;
+    compare(&cluster, &USUAL_SEEDS, &REFUSALS, &[], populate).await;
+}
+
+#[tokio::test]
+async fn every_pod_with_devices_fits_on_the_same_nodes_as_under_kube_scheduler() {
+    let api_server_args = vec![DEVICE_GATES.into()];
+    let cluster = Cluster::with(&Options { api_server_args, ..Options::default() }).await;
+    compare(&cluster, &[0, 1, 2, 3], &DEVICE_REFUSALS, &[DEVICE_GATES], populate_with_devices)
+        .await;
+}
+
+/// `MUSTER_DIFFERENTIAL_CASES` sets how many pods are compared, each on every node of its cluster.
+async fn compare(
+    cluster: &Cluster,
+    seeds: &[usize],
+    refusals: &[&str],
+    flags: &[&str],
+    populate: impl AsyncFn(&Cluster, Random) -> (Vec<Value>, Vec<Value>),
+) {
+    let cases = std::env::var("MUSTER_DIFFERENTIAL_CASES").map(|cases| cases.parse().must());
+    let seeds = cases
+        .map_or(seeds.to_vec(), |cases| (0..usize::div_ceil(cases, PROBES_PER_CLUSTER)).collect());
+    let cases = seeds.len() * PROBES_PER_CLUSTER;
     let extender = TcpListener::bind("127.0.0.1:0").await.must();
     let url = format!("http://{}", extender.local_addr().must());
     tokio::spawn(
@@ -79,10 +100,10 @@ async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
     );
 
     let (mut pairs, mut fitting, mut disagreements) = (0, 0, Vec::new());
-    let mut refusals = BTreeMap::from(REFUSALS.map(|refusal| (refusal, 0)));
+    let mut refusals = BTreeMap::from_iter(refusals.iter().map(|refusal| (*refusal, 0)));
     for seed in seeds {
-        let (objects, probes) = populate(&cluster, Random::new(seed as u64, 10)).await;
-        let messages = kube_scheduler_verdicts(&cluster, &url).await;
+        let (objects, probes) = populate(cluster, Random::new(seed as u64, 10)).await;
+        let messages = kube_scheduler_verdicts(cluster, &url, flags).await;
         let mut rig = Rig::with(&objects);
         for probe in &probes {
             let message = &messages[probe["metadata"]["name"].as_str().unwrap()];
@@ -101,7 +122,7 @@ async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
                     .push(format!("seed {seed}: {ours:?} against \"{message}\": {labels} {spec}"));
             }
         }
-        clear(&cluster, &objects).await;
+        clear(cluster, &objects).await;
     }
     println!(
         "{cases} pods; {fitting} of {pairs} pairs of pod and node fit; pods by refusal: {refusals:#?}"
@@ -150,6 +171,21 @@ async fn populate(cluster: &Cluster, mut random: Random) -> (Vec<Value>, Vec<Val
     (objects, probes)
 }
 
+async fn populate_with_devices(cluster: &Cluster, mut random: Random) -> (Vec<Value>, Vec<Value>) {
+    let mut objects = random.device_cluster();
+    let (probes, claims): (Vec<_>, Vec<_>) =
+        (0..PROBES_PER_CLUSTER).map(|at| random.device_probe(&format!("p{at}"))).unzip();
+    objects.extend(claims.into_iter().flatten());
+    objects.sort_by_key(|object| object["kind"] == "Node");
+    let store_all = |all: Vec<Value>| {
+        stream::iter(all).map(|it| store(cluster, it)).buffered(IN_FLIGHT).collect::<Vec<_>>()
+    };
+    let mut objects = store_all(objects).await;
+    // The pods are cleared with their namespace.
+    objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}));
+    (objects, store_all(probes).await)
+}
+
 fn api_for(cluster: &Cluster, object: &Value) -> Api<DynamicObject> {
     muster::sandbox::objects::api_for(&cluster.client(), object).must()
 }
@@ -195,7 +231,11 @@ async fn clear(cluster: &Cluster, objects: &[Value]) {
 }
 
 /// Each waiting pod's message. A new process has seen every object before it judges the first pod.
-async fn kube_scheduler_verdicts(cluster: &Cluster, extender: &str) -> BTreeMap<String, String> {
+async fn kube_scheduler_verdicts(
+    cluster: &Cluster,
+    extender: &str,
+    flags: &[&str],
+) -> BTreeMap<String, String> {
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -208,6 +248,7 @@ async fn kube_scheduler_verdicts(cluster: &Cluster, extender: &str) -> BTreeMap<
     });
     let config = cluster.write_file("judge.json", &config.to_string()).must();
     let args = [format!("--config={}", config.display()), "--secure-port=0".into()];
+    let args = args.into_iter().chain(flags.iter().map(ToString::to_string));
     let _scheduler =
         cluster.spawn(cluster.admin(), &Tool::KubeScheduler.path().await.must(), args).must();
 

@@ -88,11 +88,6 @@ async fn pods_start_where_their_claims_are_bound_and_delay_no_others() {
     assert_eq!(cluster.bound("job").await, second);
 
     assert_eq!(cluster.pod("stuck").await.node(), None);
-
-    let devices = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
-    cluster.create(pod("dra").spec(devices)).await;
-    let explains = |(_, message): (&str, &str)| message.contains("spec.resourceClaims");
-    cluster.wait_until("dra", "name its claims", |pod| pod.waiting().is_some_and(explains)).await;
 }
 
 #[tokio::test]

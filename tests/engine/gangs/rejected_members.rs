@@ -8,7 +8,7 @@ const QUEUES: &str = "{name: default, resources: {max: {vcore: 4}}}, {name: othe
 #[test]
 fn a_member_that_is_rejected_while_its_gang_is_being_reserved_rejects_it_whole() {
     let flaws: [(fn(_) -> _, _); 4] = [
-        (unsupported, "spec.resourceClaims"),
+        (unsupported, "spec.schedulingGroup"),
         (|it| it.cpu("5"), "more than the max"),
         (|it| it.queue("root.other"), "root.other"),
         (|it| it.annotation(keys::TASK_GROUPS, r#"[{"name": "w"}]"#), "minMember is missing"),

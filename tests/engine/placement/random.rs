@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const NAMESPACES: [&str; 3] = ["red", "green", "blue"];
-const ZONES: [&str; 3] = ["a", "b", "c"];
+pub const ZONES: [&str; 3] = ["a", "b", "c"];
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
 
 pub struct Random {
     pub rng: fastrand::Rng,
-    nodes: usize,
+    pub nodes: usize,
 }
 
 fn object(kind: &str, namespace: Option<&str>, name: &str, mut rest: Value) -> Value {
@@ -31,7 +31,7 @@ fn object(kind: &str, namespace: Option<&str>, name: &str, mut rest: Value) -> V
     without_nulls(rest)
 }
 
-fn without_nulls(object: Value) -> Value {
+pub fn without_nulls(object: Value) -> Value {
     let mut clean = json!({});
     json_patch::merge(&mut clean, &object);
     clean
@@ -54,16 +54,16 @@ impl Random {
         objects
     }
 
-    fn chance(&mut self, percent: u8) -> bool {
+    pub fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(..100) < percent
     }
 
-    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
         options[self.rng.usize(..options.len())].clone()
     }
 
     /// From one to `most` different options.
-    fn some<T: Clone>(&mut self, options: &[T], most: usize) -> Vec<T> {
+    pub fn some<T: Clone>(&mut self, options: &[T], most: usize) -> Vec<T> {
         let mut options = options.to_vec();
         self.rng.shuffle(&mut options);
         options.truncate(self.rng.usize(1..=most));

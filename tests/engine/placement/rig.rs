@@ -7,6 +7,7 @@ use muster::engine::framework::{Candidate, Change, Effects, Framework};
 use muster::engine::nodes::{SeatId, Sitter};
 use muster::engine::plugins::built_in;
 use muster::engine::{Kind, Object};
+use muster::model::devices::DeviceKind;
 use muster::model::storage::StorageKind;
 use muster::model::{AppKey, Pod, Text, Time, wire};
 use serde::Deserialize;
@@ -28,6 +29,9 @@ pub fn decode(object: &Value) -> (Kind, Object) {
         "Namespace" => {
             (Kind::Namespace, Object::Namespace(wire::Named::deserialize(object).unwrap().into()))
         }
+        name if let Some(kind) = DeviceKind::ALL.into_iter().find(|kind| kind.name() == name) => {
+            (Kind::Devices(kind), Object::Devices(kind.decode(object).unwrap()))
+        }
         name => {
             let kind = StorageKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap();
             (Kind::Storage(kind), Object::Storage(kind.decode(object).unwrap()))
@@ -37,7 +41,7 @@ pub fn decode(object: &Value) -> (Kind, Object) {
 
 pub fn candidate(pod: &Pod) -> Candidate<'_> {
     static APP: std::sync::LazyLock<AppKey> = std::sync::LazyLock::new(AppKey::default);
-    Candidate { occupant: &pod.occupant, app: &APP, waiting_since: Time(0), now: Time(0) }
+    Candidate::new(&pod.occupant, &APP, Time(0))
 }
 
 impl Rig {
@@ -49,12 +53,15 @@ impl Rig {
         rig
     }
 
-    /// Adds, changes or removes an object. Pods count as another scheduler's.
+    /// Adds, changes or removes an object. Pods count as another scheduler's. A node must come after
+    /// its devices.
     pub fn set(&mut self, object: &Value, present: bool) {
         let (framework, effects) = (&mut self.framework, &mut Effects::default());
         let metadata = wire::Metadata::deserialize(&object["metadata"]).unwrap();
         match decode(object) {
-            (_, Object::Node(node)) => {
+            (_, Object::Devices(new)) => framework.observe(Change::Devices(&new), effects),
+            (_, Object::Node(mut node)) => {
+                framework.complete_node(&mut node);
                 let id = framework.node_id(&node.name);
                 framework.replace_node(id, present.then_some(node), effects);
                 framework.forget_if_unused(id);
@@ -88,7 +95,8 @@ impl Rig {
 
     /// The names of the nodes that a pod fits on.
     pub fn verdict(&mut self, pod: &Value) -> BTreeSet<String> {
-        let pod = parse_pod(pod);
+        let mut pod = parse_pod(pod);
+        self.framework.complete_pod(&mut pod);
         let mut fitting = self.framework.nodes().all().clone();
         fitting.retain(|node| self.framework.fits(&candidate(&pod), node));
         fitting.iter().map(|node| self.framework.nodes()[node].name.to_string()).collect()

@@ -14,9 +14,12 @@ impl World {
         let (name, requests) = (&stored.pod.name, &stored.pod.occupant.shape.requests);
         if let Some(node) = stored.pod.node.as_ref().and_then(|node| self.nodes.get(node)) {
             let used = &self.node_usage[&node.name];
+            // A kubelet ignores a resource that it does not have. `check_claims` sees to devices.
+            let is_device =
+                |it: &_| !self.device_objects.is_empty() && node.allocatable.get(it) == 0;
             let fits = requests
                 .iter()
-                .all(|(resource, _)| used.get(&resource) <= node.allocatable.get(&resource));
+                .all(|(it, _)| is_device(&it) || used.get(&it) <= node.allocatable.get(&it));
             assert!(fits, "{name} takes node {} to {used}, of {}", node.name, node.allocatable);
         }
         for queue in ancestry(leaf) {

@@ -4,6 +4,7 @@
 //! engine's is checked against the limits of nodes and queues, and against gangs starting in part.
 //! With `MUSTER_TRACE=1`, a failing test prints all that happened.
 
+mod claims;
 mod controllers;
 mod invariants;
 mod kubelets;
@@ -96,6 +97,8 @@ pub struct World {
     node_scripts: HashMap<Text, Labels>,
     by_name: HashMap<Text, Uid>,
     others: BTreeMap<String, Object>,
+    /// By kind and name.
+    device_objects: BTreeMap<String, Value>,
     config: Arc<Config>,
     /// What each pod has added to the two totals below.
     usage: HashMap<Uid, Usage>,
@@ -151,6 +154,7 @@ impl World {
             node_scripts: HashMap::new(),
             by_name: HashMap::new(),
             others: BTreeMap::new(),
+            device_objects: BTreeMap::new(),
             config: Arc::new(parse(queues, settings)),
             usage: HashMap::new(),
             node_usage: HashMap::new(),
@@ -274,6 +278,7 @@ impl World {
 
     /// Does all that is due at the next moment before `end`. False if there is none.
     fn step(&mut self, end: Time) -> bool {
+        self.control_claims();
         self.send_actions();
         let next = self
             .agenda

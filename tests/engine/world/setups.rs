@@ -65,7 +65,7 @@ pub fn first_of(name: &str, size: u32) -> PodBuilder {
 
 /// A pod that Muster cannot evaluate.
 pub fn unsupported(pod: PodBuilder) -> PodBuilder {
-    pod.spec(json!({"resourceClaims": [{"name": "gpu"}]}))
+    pod.spec(json!({"schedulingGroup": {"podGroupName": "team"}}))
 }
 
 /// With a gang timeout of a minute, and this `gangSchedulingStyle`.

@@ -50,6 +50,7 @@ impl World {
             && self.awaits_node(&binding.pod)
         {
             self.check_gang(binding);
+            self.check_claims(binding);
         }
         if let Action::Preview(asked) = action {
             let mut shape = Shape::clone(&asked.member.shape);
@@ -83,6 +84,7 @@ impl World {
                     Event::WorkloadRead(app, known.unwrap_or(Some(of_any_job))),
                 );
             }
+            Outcome::Unhandled(Action::Devices(write)) => self.write_claim(write),
             Outcome::Unhandled(Action::Notify(notice)) => self.notices.push(notice),
             Outcome::Unhandled(other) => self.unhandled.push(other),
         }

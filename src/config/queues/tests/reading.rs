@@ -89,7 +89,10 @@ fn partition_settings_have_defaults_and_both_forms() {
     );
     assert_eq!((set.preemption, set.quota_preemption), (false, true));
     let weights = vec![(Resource::Cpu, 4.0), (Resource::Memory, 0.5)];
-    assert_eq!(set.node_sort, NodeSort { policy: NodePolicy::BinPacking, weights });
+    assert_eq!(
+        set.node_sort,
+        NodeSort { policy: NodePolicy::BinPacking, is_stated: true, weights }
+    );
     assert_eq!(
         queues("queues: []\nnodesortpolicy: binpacking").node_sort.policy,
         NodePolicy::BinPacking

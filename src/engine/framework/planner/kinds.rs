@@ -97,6 +97,7 @@ impl Kind<'_> {
         let [attracting, repelling, spread] = self.keys();
         let beyond_hosts = repelling.iter().filter(|key| **key != HOSTNAME).count();
         self.sample.occupant.volumes.is_none()
+            && self.shape().claims.is_empty()
             && attracting.is_empty()
             && beyond_hosts + spread.len() <= 1
     }
