@@ -176,7 +176,10 @@ impl Membership {
             gang,
             gang_name: gang_name(metadata, workload.as_ref(), pod_group.as_ref()),
             role: spark_role.map(Role::from),
-            controller: metadata.controller().cloned(),
+            // Apache's operator owns its drivers without being their controller.
+            controller: (metadata.controller())
+                .or(metadata.owner_references.iter().find(|it| it.kind == "SparkApplication"))
+                .cloned(),
             stated_workload: workload.map(Box::new),
             pod_group,
             placeholder: metadata.labels.has(keys::PLACEHOLDER, "true"),

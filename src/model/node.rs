@@ -41,7 +41,7 @@ pub struct Node {
     /// Set by the engine, for a node that reaches devices of ResourceSlices.
     pub devices: Option<Box<NodeDevices>>,
     /// What its kubelet says that it supports.
-    pub features: Vec<Text>,
+    pub features: Box<[Text]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl From<wire::Node> for Node {
             taints,
             allocatable: status.allocatable.amounts(),
             devices: None,
-            features,
+            features: features.into(),
         }
     }
 }

@@ -181,3 +181,12 @@ fn a_tenant_is_told_no_name_from_another_namespace() {
         assert!(all.contains(name), "{name} is not in {all}");
     }
 }
+
+#[test]
+fn a_queue_cannot_be_resumed_out_of_its_parents_pause() {
+    let mut steered = Steered::new();
+    steered.world.configure(&queues("{name: a, adminacl: ann, queues: [{name: inner}]}"));
+    steered.order("ann", json!({"verb": "pause", "queue": "a"})).unwrap();
+    let outcome = steered.order("ann", json!({"verb": "resume", "queue": "a.inner"}));
+    assert_eq!(outcome, Err(Denial::PausedAbove("root.a".into())));
+}

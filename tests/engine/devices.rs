@@ -337,3 +337,57 @@ fn small_gangs_with_devices_and_topology_are_placed_where_exhaustive_search_plac
     println!("{possible} can be placed, and {} were not", missed.len());
     assert!(missed.len() * 100 <= possible, "of {possible}: {missed:?}");
 }
+
+#[test]
+fn a_gang_waits_whole_while_some_of_its_claims_cannot_be_made() {
+    let mut world = with_gpus("", &[4]);
+    world.most_claims = 2;
+    world.create_all(gang(pod("team").claims("x1"), 3));
+    world.run_for("10m");
+    assert_eq!((world.running("team"), world.allocated_devices().len()), (0, 0));
+    world.most_claims = 3;
+    world.settle();
+    world.assert_running("team", 3);
+}
+
+#[test]
+fn the_claim_for_extended_resources_is_never_larger_than_what_is_counted() {
+    let mut world = with_gpus("", &[8]);
+    let mut class = gpu_class();
+    class["spec"]["extendedResourceName"] = json!("example.com/gpu");
+    world.set_devices(class);
+    let container =
+        |name, count| json!({"name": name, "resources": {"requests": {"example.com/gpu": count}}});
+    let containers = json!({"initContainers": [container("init", 3)], "containers": [container("a", 1), container("b", 1)]});
+    world.create(pod("staged").spec(containers));
+    world.settle();
+    assert_eq!((world.running("staged"), world.devices_of("staged").len()), (1, 3));
+
+    world.create(pod("sly").resource("example.com/gpu", "1"));
+    let uid = world.pod("sly").pod.uid().clone();
+    let mut claim =
+        device_object("ResourceClaim", &format!("extended-resources-{uid}"), gpu_claim(4, &[]));
+    claim["metadata"]["ownerReferences"] = json!([{"uid": uid, "controller": true}]);
+    world.set_devices(claim);
+    world.run_for("1m");
+    assert!(world.waits("sly", WaitReason::Unschedulable).contains("asks for more than the pod"));
+}
+
+#[test]
+fn the_one_rack_whose_devices_match_is_found_among_many() {
+    let mut world = with_gpus("", &[]);
+    world.audits = false;
+    for at in 0..80 {
+        world.add_node(node(&format!("n-{at}")).label(RACK, &format!("{at:02}")));
+        world.set_devices(gpus(
+            &format!("n-{at}"),
+            2,
+            "any",
+            if at == 60 { "80Gi" } else { "24Gi" },
+        ));
+    }
+    world.set_devices(claim_template("large", gpu_claim(1, &[LARGE])));
+    world.create_all(gang(pod("team").claims("large").annotation(keys::WITHIN[0], RACK), 2));
+    world.settle();
+    assert_eq!(world.node_of("team-1"), Some("n-60"));
+}

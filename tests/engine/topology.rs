@@ -165,3 +165,15 @@ fn autoscalers_are_shown_placeholders_that_draw_each_other_into_one_zone() {
         (2, vec!["first"])
     );
 }
+
+#[test]
+fn a_drivers_preference_does_not_undo_its_executors_requirement() {
+    let mut world = with_racks(World::new(""), &[3, 2]);
+    let application =
+        spark("etl", 1).pods(|it| it.cpu("4")).executors(|it| it.annotation(WITHIN, RACK));
+    world.submit(application.driver(|it| it.annotation(keys::PREFER_WITHIN[0], RACK)));
+    world.run_for("10s");
+    world.scale_executors("etl-driver", 3);
+    world.run_for("10s");
+    assert_eq!((world.running("etl"), racks_of(&world, "etl")), (2, "b".into()));
+}

@@ -15,10 +15,15 @@ impl Applications {
         let of_coordinator = app.coordinator.map(|it| &self.pods[it].pod.occupant.shape.topology);
         let for_all = of_coordinator.filter(|it| it.is_stated());
         let is_tied = |member: &Occupant| for_all.is_some() || member.shape.topology.is_stated();
-        let mut own = request.members.iter().map(|it| &it.occupant.shape.topology);
-        let Some(topology) = for_all.or_else(|| own.find(|it| it.is_stated())).cloned() else {
+        let own = request.members.iter().map(|it| &it.occupant.shape.topology);
+        let (mut within, mut prefer_within) = (None, None);
+        for stated in for_all.into_iter().chain(own) {
+            within = within.or(stated.within.clone());
+            prefer_within = prefer_within.or(stated.prefer_within.clone());
+        }
+        if within.is_none() && prefer_within.is_none() {
             return;
-        };
+        }
         request.members.iter_mut().for_each(|it| it.is_tied = is_tied(&it.occupant));
 
         let domain = |key: Text| {
@@ -33,8 +38,7 @@ impl Applications {
             });
             Domain { key, values: settled.into_iter().collect() }
         };
-        request.within.extend(topology.within.clone().map(domain));
-        request.prefer_within =
-            topology.prefer_within.filter(|it| Some(it) != topology.within.as_ref()).map(domain);
+        request.prefer_within = prefer_within.filter(|it| Some(it) != within.as_ref()).map(domain);
+        request.within.extend(within.map(domain));
     }
 }

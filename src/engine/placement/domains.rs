@@ -7,34 +7,35 @@ use crate::engine::framework::Shortfall;
 use crate::engine::nodes::{NodeId, NodeState, SeatId};
 use crate::model::{Domain, Resources, Text};
 
-/// Past the least number of domains, more are tried only while the members so far are within this.
-const MOST_MEMBERS_TRIED: usize = 8000;
-const LEAST_DOMAINS_TRIED: usize = 4;
+/// Bounds the domains that one plan tries: each costs the members that it seats, and this much more.
+const BUDGET: usize = 20_000;
+const COST_OF_A_TRY: usize = 20;
+/// How many domains in which enough could leave are compared, if the budget allows.
+const MOST_COMPARED: usize = 32;
 
+type Plan = Result<Vec<SeatId>, Shortfall>;
 /// A value of a label, and how many times over its nodes have room for the tied members.
 type Surveyed = (Text, f64);
 
-impl Request {
-    fn domains_to_try(&self) -> usize {
-        LEAST_DOMAINS_TRIED.max(MOST_MEMBERS_TRIED / self.members.len().max(1))
-    }
-}
-
 impl Trial<'_> {
     /// Takes the tightest preferred domain that fits, or else as few of them as it can.
-    pub(super) fn seat_in_domain(&mut self, request: &Request) -> Result<Vec<SeatId>, Shortfall> {
+    pub(super) fn seat_in_domain(&mut self, request: &Request) -> Plan {
         let Some(key) = request.open_domain() else {
             return self.seat_preferred(request).map_or_else(|| self.seat_spilling(request), Ok);
         };
         let surveyed = self.survey(request, key, |node| &node.free);
-        let choices = by_fit(&surveyed, request).take(request.domains_to_try());
-        let choices = choices.map(|value| Request {
+        let choices = by_fit(&surveyed, request);
+        let inside = |value: &Text| Request {
             prefer_within: request.prefer_within.clone(),
             ..request.narrowed(key, vec![value.clone()])
-        });
-        let found = choices.clone().find_map(|it| self.seat_preferred(&it));
+        };
+        let mut found = None;
+        if request.prefer_within.is_some() {
+            let mut tried = choices.iter().take(MOST_COMPARED);
+            found = tried.find_map(|value| self.seat_preferred(&inside(value)));
+        }
         if let Some(seats) =
-            found.or_else(|| choices.into_iter().find_map(|it| self.seat_spilling(&it).ok()))
+            found.or_else(|| self.first_fit(&choices, |trial, it| trial.seat_spilling(&inside(it))))
         {
             return Ok(seats);
         }
@@ -50,6 +51,10 @@ impl Trial<'_> {
         key: &Text,
         departures: &mut dyn Departures,
     ) -> Option<Request> {
+        // A lone pod is in one domain wherever it goes.
+        if request.members.len() == 1 {
+            return Some(request.clone());
+        }
         let drained: HashMap<_, _> =
             self.survey(request, key, |node| &node.free_of_batch).into_iter().collect();
         let mut values = self.survey(request, key, |node| &node.free);
@@ -57,16 +62,17 @@ impl Trial<'_> {
         let favourite =
             departures.favourite().and_then(|it| self.nodes().node(it)?.labels.get(key).cloned());
         values.sort_by_key(|(value, _)| Some(value) != favourite.as_ref());
-        let (mut best, mut left) = (None, request.domains_to_try());
+        let (mut best, mut compared, mut spent) = (None, 0, 0);
         for (value, _) in values {
             let is_favourite = Some(&value) == favourite.as_ref();
             let (narrowed, before) = (request.narrowed(key, vec![value]), departures.count());
             if self.nested().plan(&narrowed, Assuming::Leaving(departures)).is_ok() {
-                left -= 1;
+                (compared, spent) = (compared + 1, spent + request.members.len());
                 best = departures.is_cheapest_yet(is_favourite).then_some(narrowed).or(best);
             }
+            spent += COST_OF_A_TRY + departures.count() - before;
             (before..departures.count()).for_each(|_| departures.retract());
-            if left == 0 {
+            if compared == MOST_COMPARED || spent > BUDGET {
                 break;
             }
         }
@@ -80,13 +86,30 @@ impl Trial<'_> {
             return self.seat_anywhere(&request.narrowed(key, values.clone())).ok();
         }
         let surveyed = self.survey(request, key, |node| &node.free);
-        let mut choices = by_fit(&surveyed, request).take(request.domains_to_try());
-        choices
-            .find_map(|value| self.seat_anywhere(&request.narrowed(key, vec![value.clone()])).ok())
+        self.first_fit(&by_fit(&surveyed, request), |trial, value| {
+            trial.seat_anywhere(&request.narrowed(key, vec![value.clone()]))
+        })
+    }
+
+    fn first_fit(
+        &mut self,
+        choices: &[&Text],
+        plan: impl Fn(&mut Self, &Text) -> Plan,
+    ) -> Option<Vec<SeatId>> {
+        let mut left = BUDGET;
+        for value in choices {
+            match plan(self, value) {
+                Ok(seats) => return Some(seats),
+                Err(shortfall) => {
+                    left = left.checked_sub(COST_OF_A_TRY + shortfall.placed.len())?
+                }
+            }
+        }
+        None
     }
 
     /// In the roomiest preferred domains that are enough together, or failing that in any.
-    fn seat_spilling(&mut self, request: &Request) -> Result<Vec<SeatId>, Shortfall> {
+    fn seat_spilling(&mut self, request: &Request) -> Plan {
         if let Some(Domain { key, .. }) = request.prefer_within.as_ref().filter(|it| it.is_open()) {
             let (surveyed, mut room) = (self.survey(request, key, |node| &node.free), 0.0);
             let last = surveyed.iter().position(|(_, own)| {
@@ -134,19 +157,10 @@ impl Trial<'_> {
 
 /// The domains that may have room, the tightest first. For a lone pod it is the roomiest first,
 /// since the rest of its application is yet to come.
-fn by_fit<'a>(
-    surveyed: &'a [Surveyed],
-    request: &Request,
-) -> impl Iterator<Item = &'a Text> + Clone + use<'a> {
+fn by_fit<'a>(surveyed: &'a [Surveyed], request: &Request) -> Vec<&'a Text> {
     let mut roomy: Vec<_> = surveyed.iter().take_while(|(_, room)| *room >= 1.0).collect();
     if request.members.len() > 1 {
         roomy.sort_by(|a, b| a.1.total_cmp(&b.1));
-        // Where more are roomy than can be tried, the roomiest is the surest.
-        if let Some(rest) =
-            roomy.get_mut(request.domains_to_try() - 1..).filter(|it| !it.is_empty())
-        {
-            rest.rotate_right(1);
-        }
     }
-    roomy.into_iter().map(|(value, _)| value)
+    roomy.into_iter().map(|(value, _)| value).collect()
 }

@@ -74,7 +74,8 @@ async fn every_pod_fits_on_the_same_nodes_as_under_kube_scheduler() {
 
 #[tokio::test]
 async fn every_pod_with_devices_fits_on_the_same_nodes_as_under_kube_scheduler() {
-    let api_server_args = vec![DEVICE_GATES.into()];
+    let api_server_args =
+        vec![DEVICE_GATES.into(), "--runtime-config=resource.k8s.io/v1alpha3=true".into()];
     let cluster = Cluster::with(&Options { api_server_args, ..Options::default() }).await;
     compare(&cluster, &[0, 1, 2, 3], &DEVICE_REFUSALS, &[DEVICE_GATES], populate_with_devices)
         .await;

@@ -107,7 +107,8 @@ impl World {
                 let key = format!("ResourceClaimTemplate/{}", it.template.as_ref()?);
                 Some((it.name.clone(), self.device_objects.get(&key)?["spec"]["spec"].clone()))
             });
-            for (name, spec) in templates.collect::<Vec<_>>() {
+            let room = self.most_claims - self.claims().count();
+            for (name, spec) in templates.take(room).collect::<Vec<_>>() {
                 let made = format!("{}-{name}", pod.uid());
                 let mut claim = super::device_object("ResourceClaim", &made, spec);
                 claim["metadata"]["ownerReferences"] =

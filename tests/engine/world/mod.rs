@@ -69,6 +69,8 @@ pub struct World {
     /// Like Spark, a driver goes on with the executors that it has, though only after 10 minutes.
     pub drivers_make_do: bool,
     pub answers_inference: bool,
+    /// As under a ResourceQuota, no more claims are made from templates.
+    pub most_claims: usize,
     /// How many pods any Job wants at once. With `None`, no Job can be read.
     pub jobs_want: Option<u32>,
     /// What each workload wants, by its name. `None` for one that cannot be read.
@@ -136,6 +138,7 @@ impl World {
             checks_gangs: true,
             drivers_make_do: false,
             answers_inference: true,
+            most_claims: usize::MAX,
             jobs_want: None,
             workloads: HashMap::new(),
             explains: false,

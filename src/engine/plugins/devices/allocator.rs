@@ -1,5 +1,6 @@
 //! Finds devices on one node for all of a pod's open claims together, with backtracking.
 
+use foldhash::HashSet;
 use serde_json::{Value, json};
 
 use super::inventory::{Inventory, Stocked};
@@ -60,6 +61,13 @@ impl<'a> Allocator<'a> {
                 }
                 ways.push(possible);
             }
+        }
+        // Without this, requests that are too many together would be tried in every order.
+        let taking = |way: &Way| if way.ask.admin_access { 0 } else { way.count };
+        let least: usize = ways.iter().filter_map(|it| it.iter().map(taking).min()).sum();
+        let candidates = ways.iter().flatten().flat_map(|it| &it.devices).map(|it| it.serial);
+        if ways.len() > 1 && candidates.collect::<HashSet<_>>().len() < least {
+            return Ok(None);
         }
         let (inventory, chosen) = (self.inventory, Vec::new());
         let mut found = Found { inventory, specs, ways, chosen, steps: MOST_STEPS };

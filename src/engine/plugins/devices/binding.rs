@@ -9,6 +9,7 @@ use smol_str::format_smolstr;
 
 use super::Devices;
 use super::ledger::Account;
+use super::users::names;
 use crate::engine::framework::Effects;
 use crate::engine::nodes::{NodeSet, Nodes, SeatId};
 use crate::engine::protocol::{Action, Notice, Refusal, Subject};
@@ -18,8 +19,8 @@ use crate::model::{Node, Pod, Text, Time, Uid};
 
 /// How long a pod keeps its node while its claims are not ready.
 const PATIENCE: Duration = Duration::from_mins(2);
-/// How long a claim may stay reserved for a pod that has lost its node.
-const RELEASE_AFTER: Duration = Duration::from_secs(10);
+/// How long a claim may stay reserved for a pod that has ended or lost its node.
+const REVIEW_AFTER: Duration = Duration::from_secs(10);
 /// For the watch to show what a write conflicted with.
 const CONFLICT_PAUSE: Duration = Duration::from_millis(200);
 const CONFLICT: u16 = 409;
@@ -30,7 +31,7 @@ pub struct Waits {
     /// The pods that wait for the claims of pods that have ended to be freed.
     for_devices: BTreeSet<Uid>,
     timers: BTreeSet<(Time, Timer)>,
-    /// The claims that have a [`Timer::Release`].
+    /// The claims that have a [`Timer::Review`].
     watched: BTreeSet<Key>,
 }
 
@@ -43,7 +44,7 @@ struct Wait {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Recheck(Uid),
-    Release(Key),
+    Review(Key),
 }
 
 impl Waits {
@@ -71,7 +72,7 @@ impl Waits {
 
     pub fn watch(&mut self, claim: &Key, now: Time) {
         if self.watched.insert(claim.clone()) {
-            self.timers.insert((now + RELEASE_AFTER, Timer::Release(claim.clone())));
+            self.timers.insert((now + REVIEW_AFTER, Timer::Review(claim.clone())));
         }
     }
 
@@ -144,7 +145,7 @@ impl Devices {
         };
         if let Some(device) = self.ledger.given_twice(claim) {
             let why = format_smolstr!("device {device} was also given to another claim");
-            self.release(key, pod.uid(), effects);
+            self.release(key, std::slice::from_ref(pod.uid()), effects);
             return Err(why);
         } else if claim.is_reserved_for(pod.uid()) {
             return Ok(true);
@@ -164,22 +165,48 @@ impl Devices {
         }
         effects.act(patch(claim, finalizers, status));
         self.ledger.edit(key, |it| it.sent = Some((pod.uid().clone(), true)));
+        self.waits.watch(key, effects.now());
         Ok(false)
     }
 
-    /// Takes a pod off a claim, and the allocation too if no other pod has it.
-    fn release(&mut self, key: &Key, pod: &Uid, effects: &mut Effects) {
+    /// Takes pods off a claim, and the allocation too if no other pod has it.
+    fn release(&mut self, key: &Key, pods: &[Uid], effects: &mut Effects) {
         let Some(Account { claim, sent: None, .. }) = self.ledger.get(key) else { return };
-        if claim.is_reserved_for(pod) && effects.leading() {
-            let others: Vec<_> =
-                claim.reserved_for.iter().filter(|it| it["uid"] != pod.as_str()).collect();
-            let status = match &others[..] {
-                [] => json!({"reservedFor": null, "allocation": null, "devices": null}),
-                _ => json!({"reservedFor": others}),
-            };
-            effects.act(patch(claim, None, status));
-            self.ledger.edit(key, |it| it.sent = Some((pod.clone(), false)));
+        let Some(first) = pods.iter().find(|it| claim.is_reserved_for(it) && effects.leading())
+        else {
+            return;
+        };
+        let stays = |it: &&Value| pods.iter().all(|pod| it["uid"] != pod.as_str());
+        let status = match &claim.reserved_for.iter().filter(stays).collect::<Vec<_>>()[..] {
+            [] => json!({"reservedFor": null, "allocation": null, "devices": null}),
+            others => json!({"reservedFor": others}),
+        };
+        effects.act(patch(claim, None, status));
+        self.ledger.edit(key, |it| it.sent = Some((first.clone(), false)));
+        self.waits.watch(key, effects.now());
+    }
+
+    /// The controller manager frees an ended pod's claims. Should it not, others would wait for ever.
+    pub(super) fn pod_ended(&mut self, pod: &Pod, now: Time) {
+        if pod.membership.is_some() {
+            let claims = names(pod).filter(|(key, _)| self.ledger.get(key).is_some());
+            claims.for_each(|(key, _)| self.waits.watch(&key, now));
         }
+    }
+
+    /// Frees a claim of the pods that have ended, or that have neither a node nor a seat.
+    fn review(&mut self, key: &Key, effects: &mut Effects) {
+        // After a gap in the watch, a write may never be seen. It cannot land twice.
+        self.ledger
+            .edit(key, |it| drop(it.sent.take_if(|(pod, _)| !self.waits.by_pod.contains_key(pod))));
+        let Some(account) = self.ledger.get(key) else { return };
+        let unbound: Vec<_> = self.unbound_consumers(&account.claim).cloned().collect();
+        if !unbound.is_empty() || account.sent.is_some() {
+            self.waits.watch(key, effects.now());
+        }
+        let unseated = unbound.into_iter().filter(|pod| !account.seated.contains(pod));
+        let ended = account.left.iter().filter(|pod| self.users.get(pod).is_none());
+        self.release(key, &unseated.chain(ended.cloned()).collect::<Vec<_>>(), effects);
     }
 
     fn drop_if_contested(&mut self, key: &Key) {
@@ -208,16 +235,9 @@ impl Devices {
         {
             match timer {
                 Timer::Recheck(pod) => effects.recheck(pod),
-                Timer::Release(key) => {
+                Timer::Review(key) => {
                     self.waits.watched.remove(&key);
-                    let Some(account) = self.ledger.get(&key) else { continue };
-                    let unbound: Vec<_> = self.unbound_consumers(&account.claim).cloned().collect();
-                    if let Some(pod) = unbound.iter().find(|pod| !account.seated.contains(pod)) {
-                        self.release(&key, pod, effects);
-                    }
-                    if !unbound.is_empty() {
-                        self.waits.watch(&key, effects.now());
-                    }
+                    self.review(&key, effects);
                 }
             }
         }
@@ -270,25 +290,30 @@ impl Devices {
         }
     }
 
-    /// A container has a request of its own, but an init container borrows one that is large enough.
+    /// A container has a request of its own, but an init container borrows what it can of theirs.
     fn claim_for(&self, pod: &Pod, node: &Node) -> DeviceWrite {
-        let (mut made, mut requests, mut mappings) =
-            (Vec::<&ContainerRequest>::new(), Vec::new(), Vec::new());
-        for wanted in pod.devices.iter().flat_map(|it| &it.extended) {
-            let Some(class) = self.inventory.class_serving(&wanted.resource, node) else {
-                continue;
-            };
-            let serves = |it: &&ContainerRequest| {
-                wanted.ends_first && it.resource == wanted.resource && it.count >= wanted.count
-            };
-            let at = made.iter().position(serves).unwrap_or_else(|| {
-                let exactly = json!({"deviceClassName": class.name, "count": wanted.count});
+        let (mut made, mut requests, mut mappings) = (Vec::new(), Vec::new(), Vec::new());
+        for ContainerRequest { container, resource, count, ends_first } in
+            pod.devices.iter().flat_map(|it| &it.extended)
+        {
+            let Some(class) = self.inventory.class_serving(resource, node) else { continue };
+            let (mut lacking, mut used) = (*count, Vec::new());
+            for (at, (_, size)) in
+                made.iter().enumerate().filter(|(_, (it, _))| *ends_first && *it == resource)
+            {
+                used.extend((lacking > 0).then_some(at));
+                lacking -= size;
+            }
+            if lacking > 0 {
+                let exactly = json!({"deviceClassName": class.name, "count": lacking});
                 requests
                     .push(json!({"name": format!("request-{}", made.len()), "exactly": exactly}));
-                made.push(wanted);
-                made.len() - 1
-            });
-            mappings.push(json!({"containerName": wanted.container, "resourceName": wanted.resource, "requestName": requests[at]["name"]}));
+                used.push(made.len());
+                made.push((resource, lacking));
+            }
+            mappings.extend(used.into_iter().map(|at| {
+            json!({"containerName": container, "resourceName": resource, "requestName": requests[at]["name"]})
+        }));
         }
         // With a fixed name, a second try after a crash makes no second claim.
         let name = format!("extended-resources-{}", pod.uid());

@@ -30,7 +30,7 @@ use allocator::{Allocator, Found};
 use binding::Waits;
 use inventory::Inventory;
 use ledger::Ledger;
-use needs::Needs;
+use needs::{Needs, starts_with_others};
 use users::Users;
 
 /// For each step down a list of alternatives.
@@ -174,6 +174,9 @@ impl Devices {
         if was_allocated.is_none() {
             let users: Vec<_> = self.users.of(key).cloned().collect();
             users.iter().for_each(|uid| self.join_claims(uid, nodes));
+            if users.iter().filter_map(|uid| self.users.get(uid)).any(starts_with_others) {
+                effects.retry_waiting();
+            }
         }
     }
 
@@ -361,11 +364,18 @@ impl Plugin for Devices {
             }
             Change::Pod { old, new } => {
                 let Some(pod) = new.or(old).filter(|it| it.devices.is_some()) else { return };
-                self.users.set(pod.uid(), new.filter(|it| !it.status.has_ended()), effects);
+                let live = new.filter(|it| !it.status.has_ended());
+                if live.is_none() {
+                    self.pod_ended(pod, effects.now());
+                }
+                self.users.set(pod.uid(), live, effects);
                 if !new.is_some_and(Pod::awaits_node) {
                     self.waits.end(pod.uid());
                 } else if old.is_some_and(|old| old.devices != pod.devices) {
                     self.waits.wake(pod.uid(), effects.now());
+                    if starts_with_others(pod) {
+                        effects.retry_waiting();
+                    }
                 }
             }
             Change::Lead => {

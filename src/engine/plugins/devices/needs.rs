@@ -9,7 +9,10 @@ use super::Devices;
 use super::ledger::Account;
 use crate::model::devices::{Ask, ClaimSpec, Counted, DeviceRequest, MOST_CONSUMERS, PodClaim};
 use crate::model::storage::Key;
-use crate::model::{Amount, Node, Occupant, Pod, Resource, Resources, Shape, Text};
+use crate::model::{Amount, Node, Occupant, Pod, Resource, Resources, Role, Shape, Text};
+
+/// In one claim. Each is evaluated for every device.
+const MOST_SELECTORS: usize = 64;
 
 pub struct Need<'a> {
     /// What the pod calls it. Empty for the claim behind its extended resources.
@@ -61,11 +64,34 @@ impl Devices {
         if need.account.is_some_and(|it| it.claim.is_deleting) {
             return problem("is being deleted");
         }
-        if let Some(Account { claim, .. }) = need.account
-            && claim.reserved_for.len() >= MOST_CONSUMERS
-            && !claim.is_reserved_for(&member.uid)
+        if let Some(Account { claim, seated, .. }) = need.account {
+            let is_new = member.uid.is_empty()
+                || !(claim.is_reserved_for(&member.uid) || seated.contains(&member.uid));
+            if is_new && claim.reserved_for.len().max(seated.len()) >= MOST_CONSUMERS {
+                return problem("has as many pods as it can have");
+            }
+            // The pod's owner could have made that claim first.
+            let is_plain = need
+                .spec
+                .requests
+                .iter()
+                .all(|it| it.exactly.as_ref().is_some_and(|it| it.wanted().is_some()));
+            if need.name.is_empty()
+                && !(is_plain && self.amounts(need, false).fits_in(&member.shape.requests))
+            {
+                return Err(
+                    "the claim for its extended resources asks for more than the pod does".into()
+                );
+            }
+        } else if !need.name.is_empty()
+            && self.users.get(&member.uid).is_some_and(starts_with_others)
         {
-            return problem("has as many pods as it can have");
+            // A ResourceQuota may let only some of a gang's claims be made.
+            return problem("has not been made yet");
+        }
+        let asks = need.spec.requests.iter().flat_map(DeviceRequest::asks);
+        if need.is_open() && asks.map(|it| it.selectors.len()).sum::<usize>() > MOST_SELECTORS {
+            return problem(&format!("has more than {MOST_SELECTORS} selectors"));
         }
         for request in need.spec.requests.iter().filter(|_| need.is_open()) {
             for ask in request.asks() {
@@ -180,6 +206,13 @@ impl Devices {
         }
         total
     }
+}
+
+/// Whether it is a gang's member, and not one that comes only after the gang has started.
+pub fn starts_with_others(pod: &Pod) -> bool {
+    pod.membership
+        .as_ref()
+        .is_some_and(|it| it.task_group.is_some() && it.role != Some(Role::Worker))
 }
 
 fn one(resource: Resource, count: Amount) -> Resources {

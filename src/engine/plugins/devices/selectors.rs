@@ -18,14 +18,16 @@ use crate::model::{Quantity, Text};
 /// The steps that all the loops of one evaluation may take. A device has 32 attributes at most.
 const MOST_ITERATIONS: u64 = 2000;
 /// Past either, all is forgotten.
-const MOST_EXPRESSIONS: usize = 256;
+const MOST_EXPRESSIONS: usize = 4096;
 const MOST_VERDICTS: usize = 1_000_000;
 const LONGEST_QUOTE: usize = 120;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
     let added = (env.add_extension(extensions::strings))
-        .and(env.add_extension(extensions::lists))
+        .and(env.add_library(
+            extensions::Lists::default().with_max_range_size(MOST_ITERATIONS as usize),
+        ))
         .and(env.add_extension(extensions::sets))
         .and(env.add_extension(extensions::bindings))
         .and(env.add_extension(extensions::two_var_comprehensions))

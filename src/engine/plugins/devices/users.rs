@@ -25,7 +25,7 @@ enum Party {
 }
 
 fn party_of(pod: &Pod) -> Option<Party> {
-    let gang = || pod.membership.as_ref().filter(|it| it.task_group.is_some());
+    let gang = || pod.membership.as_ref().filter(|it| it.task_group.is_some() && pod.awaits_node());
     let waiting = || gang().map(|it| Party::WaitingGang(it.app_id.clone()));
     pod.node.as_ref().map(|_| Party::BoundPods).or_else(waiting)
 }
@@ -35,7 +35,8 @@ fn shared_claims(pod: &Pod) -> impl Iterator<Item = Key> {
     names.map(|name| Key::new(pod.namespace(), name))
 }
 
-fn names(pod: &Pod) -> impl Iterator<Item = (Key, Uid)> {
+/// Of its claims and their templates.
+pub fn names(pod: &Pod) -> impl Iterator<Item = (Key, Uid)> {
     let stated =
         pod.occupant.shape.claims.iter().chain(pod.devices.iter().flat_map(|it| &it.generated));
     let names = stated.flat_map(|it| it.claim.iter().chain(&it.template));
