@@ -1,4 +1,5 @@
-//! Finding configurations in a file: a bare `queues.yaml` or `settings.yaml`, or ConfigMaps.
+//! Finding configurations in a file: a bare `queues.yaml` or `settings.yaml`, ConfigMaps, or the
+//! values of YuniKorn's Helm chart.
 
 use super::files::{Files, gzipped, is_known};
 use super::problem::{Problem, Warnings, nearest, quoted};
@@ -22,6 +23,9 @@ impl Config {
         if documents.is_empty() {
             return Err(Problem::new(1, "the file is empty").in_file(&file));
         }
+        if let Some(values) = documents.iter().find_map(helm_values) {
+            return Ok(vec![from_config_map(values, &files(values), &file)?]);
+        }
         let any_has = |keys: &[&str]| {
             documents.iter().any(|top| keys.iter().any(|key| top.get(key).is_some()))
         };
@@ -33,6 +37,12 @@ impl Config {
         let config = Self::from_sources(queues, settings)?;
         Ok(vec![Found { config_map: None, has_queues, config }])
     }
+}
+
+/// What the chart puts in the ConfigMap `yunikorn-defaults`, also where it is another's subchart.
+fn helm_values(top: &Node) -> Option<&Node> {
+    let charts = std::iter::once(top).chain(entries(Some(top)));
+    charts.filter_map(|chart| chart.get("yunikornDefaults")).find(|it| files(it).has_any())
 }
 
 fn from_objects(documents: &[Node], file: &Source) -> Result<Vec<Found>, ConfigError> {

@@ -98,7 +98,8 @@ impl GangRequest {
             Some(count) => Some(GangSize::Like(parse_count(count)?)),
             None => is_implied.then_some(GangSize::Auto),
         };
-        let groups = annotation(keys::TASK_GROUPS).filter(|json| !json.is_empty());
+        // Go writes an empty list as null.
+        let groups = annotation(keys::TASK_GROUPS).filter(|json| !["", "null"].contains(json));
         let groups = groups.map(|json| GangSpec::parse(json, warnings)).transpose()?;
         let groups = groups.filter(|spec| !spec.groups.is_empty());
         let size = groups.map(|spec| GangSize::Groups(spec.into())).or(stated);

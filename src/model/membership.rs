@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::job_name::job_name;
-use super::wire::{Metadata, PodSpec};
+use super::wire::{Metadata, PodSpec, null_as_empty};
 use super::{GangRequest, Owner, PodGroup, Record, Text, Workload, keys, max_runtime};
 
 const LONGEST_FAULT: usize = 100;
@@ -33,10 +33,6 @@ pub struct User {
     pub name: Text,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub groups: Vec<Text>,
-}
-
-fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// The user of a pod that no webhook has seen.

@@ -14,6 +14,13 @@ use super::{
     Toleration, Uid,
 };
 
+/// Go writes an empty list as null, unless the field is marked to be left out.
+pub(super) fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(list).map(Option::unwrap_or_default)
+}
+
 /// The layout that most kinds share.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

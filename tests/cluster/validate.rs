@@ -147,3 +147,23 @@ async fn what_kubectl_gets_from_a_cluster_is_read() {
         assert_outcome(printed, 0, "ConfigMap \"muster\" is valid: 6 queues");
     }
 }
+
+#[test]
+fn yunikorns_helm_values_are_read() {
+    let queues = "{partitions: [{name: default, queues: [{name: root, queues: [{name: etl}]}]}]}";
+    let values = format!(
+        "{{replicaCount: 1, yunikornDefaults: {{log.level: INFO, queues.yaml: '{queues}'}}}}"
+    );
+    assert_outcome(&values, 0, "valid: 2 queues");
+    assert_outcome(format!("yunikorn: {values}"), 0, "valid: 2 queues");
+}
+
+#[test]
+fn a_negated_name_in_a_filter_is_warned_of() {
+    let rule = "{name: fixed, value: q, create: true, filter: {users: ['!bob']}}";
+    assert_outcome(
+        format!("partitions: [{{placementrules: [{rule}], queues: [{{name: root}}]}}]"),
+        0,
+        "use type: deny",
+    );
+}

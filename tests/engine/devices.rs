@@ -180,7 +180,7 @@ fn a_pool_with_a_slice_missing_gives_nothing() {
     world.create(pod("one").claims("x1"));
     world.settle();
     world.assert_running("one", 0);
-    (slice["metadata"]["name"], slice["spec"]["devices"]) = (json!("second"), json!([]));
+    (slice["metadata"]["name"], slice["spec"]["devices"]) = (json!("second"), Value::Null);
     world.set_devices(slice);
     world.settle();
     world.assert_running("one", 1);

@@ -161,9 +161,11 @@ fn tags(namespace: &str, pod: &str) -> Value {
 }
 
 pub fn application(AppDetail { row, task_groups, pods, .. }: &AppDetail) -> Value {
+    let first = pods.iter().filter(|it| !it.placeholder).min_by_key(|it| it.created);
     let pod = |pod: &PodRow| {
         trimmed(json!({
             "allocationKey": pod.uid,
+            "originator": first.is_some_and(|it| it.uid == pod.uid),
             "allocationTags": tags(&row.namespace, &pod.name),
             "requestTime": nanoseconds(pod.created),
             "resource": amounts(&pod.requests),

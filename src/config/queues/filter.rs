@@ -69,6 +69,12 @@ impl Names {
                 Ok(Some(Self::Pattern(pattern(only, context)?)))
             }
             items => {
+                for item in items.iter().filter(|it| it.text().is_ok_and(|name| name.contains('!')))
+                {
+                    context.warnings.add(item.problem(
+                        "a ! is taken as part of the name; to leave names out, use type: deny",
+                    ));
+                }
                 Ok(Some(Self::Listed(items.iter().map(listed_name).collect::<Result<_, _>>()?)))
             }
         }

@@ -19,6 +19,7 @@ pub const PROTECTION: &str = "resource.kubernetes.io/delete-protection";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct ClaimSpec {
+    #[serde(deserialize_with = "wire::null_as_empty")]
     pub requests: Vec<DeviceRequest>,
     pub constraints: Vec<Constraint>,
     pub config: Vec<Value>,

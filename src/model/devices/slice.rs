@@ -104,6 +104,7 @@ struct WireSlice {
     node_name: Option<Text>,
     node_selector: Option<NodeSelector>,
     per_device_node_selection: bool,
+    #[serde(deserialize_with = "wire::null_as_empty")]
     devices: Vec<WireDevice>,
 }
 

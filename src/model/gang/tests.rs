@@ -64,3 +64,8 @@ fn a_misspelt_timeout_is_a_warning_and_not_a_timeout() {
     assert_eq!(request, Ok(GangRequest::Gang(GangSize::Like(2), policy)));
     assert!(warnings[0].contains("placeholderTimeoutInSeconds"));
 }
+
+#[test]
+fn a_null_list_of_groups_is_no_gang() {
+    assert_eq!(parse(&[(keys::TASK_GROUPS, " null")]).0, Ok(GangRequest::Unstated));
+}

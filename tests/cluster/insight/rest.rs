@@ -35,6 +35,7 @@ async fn yunikorn_paths(scheduler: &Service) {
             json!("nightly-rollup"),
         ),
         (&format!("{etl}/application/backfill"), "/requests/0/resource/vcore", json!(4000)),
+        (&format!("{etl}/application/backfill"), "/requests/0/originator", json!(true)),
         ("partition/default/application/embeddings", "/allocations/5/placeholder", json!(true)),
         ("partition/default/applications/rejected", "/0/applicationID", json!("full-scan")),
         ("partition/default/applications/completed", "", json!([])),
