@@ -119,8 +119,14 @@ async fn compare(
                 .for_each(|(refusal, count)| *count += usize::from(message.contains(refusal)));
             if ours != theirs {
                 let (labels, spec) = (&probe["metadata"]["labels"], &probe["spec"]);
-                disagreements
-                    .push(format!("seed {seed}: {ours:?} against \"{message}\": {labels} {spec}"));
+                let named = spec["resourceClaims"].as_array().into_iter().flatten();
+                let claims = named.flat_map(|own| {
+                    objects.iter().filter(|it| it["metadata"]["name"] == own["name"])
+                });
+                let claims: Value = claims.map(|it| it["spec"].clone()).collect();
+                disagreements.push(format!(
+                    "seed {seed}: {ours:?} against \"{message}\": {labels} {claims} {spec}"
+                ));
             }
         }
         clear(cluster, &objects).await;

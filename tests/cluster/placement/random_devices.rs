@@ -71,7 +71,8 @@ impl Random {
             let results = taken.map(|it| json!({"request": "r", "driver": spec["driver"], "pool": spec["pool"]["name"], "device": it["name"]}));
             let local = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [spec["nodeName"]]}]}]});
             let reach = if spec["nodeName"].is_null() { &spec["nodeSelector"] } else { &local };
-            let request = json!({"name": "r", "exactly": {"deviceClassName": "gpu"}});
+            let class = &spec["driver"].as_str().unwrap()[..3];
+            let request = json!({"name": "r", "exactly": {"deviceClassName": class}});
             let mut claim = device_object(
                 "ResourceClaim",
                 &format!("held{at}"),
@@ -139,8 +140,11 @@ impl Random {
             "gpu.example.com/model",
         ]);
         let covered = if self.chance(50) { self.some(&names, names.len()) } else { Vec::new() };
+        // Where `All` breaks a constraint on one node, kube-scheduler gives no verdict on any.
+        let has_all = json!(requests).to_string().contains("All");
         let constraints = Vec::from_iter(
-            self.chance(35).then(|| json!({"matchAttribute": attribute, "requests": covered})),
+            (!has_all && self.chance(45))
+                .then(|| json!({"matchAttribute": attribute, "requests": covered})),
         );
         device_object(
             "ResourceClaim",
@@ -157,7 +161,8 @@ impl Random {
             json!({"key": "worn", "operator": "Equal", "value": "little"}),
             json!({"key": "worn", "operator": "Exists", "effect": "NoSchedule"}),
         ];
-        let is_all = self.chance(12);
+        // kube-scheduler 1.34 goes back to the first alternative in the middle of a later `All`.
+        let is_all = name != Some("y") && self.chance(12);
         without_nulls(json!({
             "name": name,
             "deviceClassName": self.pick(&["gpu", "gpu", "big", "nic"]),
