@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::config::{Config, Found, MAX_FILE_BYTES, Order, Passing, QueueSpec};
+use crate::config::{Config, ConfigError, Found, MAX_FILE_BYTES, Order, Passing, QueueSpec};
 use crate::engine::views::span;
 
 /// The most queues that are drawn.
@@ -19,7 +19,11 @@ pub fn run(args: Args) -> super::Outcome {
     let name = args.file.display().to_string();
     let text = super::input::read(&args.file, MAX_FILE_BYTES)?;
     let mut report = String::new();
-    for found in Config::find_in(&name, &text)? {
+    let all_lines = |error: ConfigError| {
+        let others = error.others.iter().map(|it| format!("\nerror: {it}"));
+        error.to_string() + &others.collect::<String>()
+    };
+    for found in Config::find_in(&name, &text).map_err(all_lines)? {
         for warning in &found.config.warnings {
             eprintln!("warning: {warning}");
         }

@@ -45,7 +45,13 @@ impl Files {
     pub(super) fn inflated(&self, key: &str) -> Result<Option<String>, ConfigError> {
         let gzipped = gzipped(key);
         let fault = |file: &str, message| {
-            Err(ConfigError { file: file.into(), line: 1, queue: None, message })
+            Err(ConfigError {
+                file: file.into(),
+                line: 1,
+                queue: None,
+                message,
+                others: Vec::new(),
+            })
         };
         if self.has_text(key) {
             Ok(None)

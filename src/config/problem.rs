@@ -17,6 +17,8 @@ pub struct ConfigError {
     pub queue: Option<Text>,
     /// What is wrong, and the likely fix.
     pub message: String,
+    /// Faults elsewhere in the file, which are not displayed with it.
+    pub others: Vec<ConfigError>,
 }
 
 impl fmt::Display for ConfigError {
@@ -35,11 +37,22 @@ pub(super) struct Problem {
     line: usize,
     queue: Option<Text>,
     pub message: String,
+    others: Vec<Problem>,
 }
 
 impl Problem {
     pub fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, queue: None, message: message.into() }
+        Self { line, queue: None, message: message.into(), others: Vec::new() }
+    }
+
+    /// The first of these, with the rest beside it.
+    pub fn first_of(problems: Vec<Self>) -> Option<Self> {
+        let mut all = problems.into_iter().flat_map(|mut it| {
+            let others = std::mem::take(&mut it.others);
+            std::iter::once(it).chain(others)
+        });
+        let first = all.next()?;
+        Some(Self { others: all.take(MAX_WARNINGS).collect(), ..first })
     }
 
     /// Names the queue, unless one nearer to the fault is named already.
@@ -54,6 +67,7 @@ impl Problem {
             line: source.lines_before + self.line,
             queue: self.queue,
             message: self.message,
+            others: self.others.into_iter().map(|it| it.in_file(source)).collect(),
         }
     }
 }

@@ -167,3 +167,22 @@ fn a_negated_name_in_a_filter_is_warned_of() {
         "use type: deny",
     );
 }
+
+#[test]
+fn a_fault_in_each_queue_is_reported() {
+    let (status, printed) = validate(
+        "partitions:
+  - queues:
+      - {name: a, maxapplications: many}
+      - name: b
+        queues: [{name: fine}, {name: c, submitAcl: '*'}]
+      - {name: d, resources: {max: {vcores: 1}}}",
+    );
+    let starts: Vec<_> = printed.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
+    let places = [
+        "FILE, line 3, queue root.a",
+        "FILE, line 5, queue root.b.c",
+        "FILE, line 6, queue root.d",
+    ];
+    assert_eq!((status, starts), (1, places.into()));
+}

@@ -16,6 +16,8 @@ use crate::config::yaml::{Node, Value};
 use crate::model::{Resource, Resources, Text, User};
 
 const MAX_QUEUES: usize = 50_000;
+/// Past this many, the rest of a parent's children are not read.
+const MAX_FAULTY_CHILDREN: usize = 100;
 const KEYS: [&str; 10] = [
     "name",
     "parent",
@@ -130,11 +132,20 @@ impl Tree {
         self.positions.insert(path.clone(), position);
         self.queues.push(queue);
 
-        let mut guaranteed = Resources::default();
+        let (mut guaranteed, mut problems) = (Resources::default(), Vec::new());
         for child in node.get("queues").into_iter().flat_map(Node::items) {
-            let child_path = self.path_of_child(&child, &path).map_err(here)?;
-            guaranteed += &self.add(&child, child_path, Some(position), None, context)?;
+            let child_path = self.path_of_child(&child, &path).map_err(here);
+            match child_path.and_then(|it| self.add(&child, it, Some(position), None, context)) {
+                Ok(own) => guaranteed += &own,
+                Err(problem) => problems.push(problem),
+            }
+            if problems.len() >= MAX_FAULTY_CHILDREN
+                || (self.queues.len() >= MAX_QUEUES && !problems.is_empty())
+            {
+                break;
+            }
         }
+        Problem::first_of(problems).map_or(Ok(()), Err)?;
         let queue = &self.queues[position];
         self.check_children_fit(queue, &guaranteed, node).map_err(here)?;
         let own = queue.spec.guaranteed.iter().map(|(resource, own)| (resource.clone(), own));

@@ -267,6 +267,9 @@ impl Plugin for Devices {
     }
 
     fn complete_shape(&self, member: &Occupant, pod: Option<&Pod>) -> Option<Shape> {
+        if pod.is_some_and(|it| it.devices.is_none()) {
+            return None;
+        }
         let shape = &member.shape;
         let counted =
             (self.concerns(shape) || shape.devices.is_some()).then(|| self.count(member, pod))?;
