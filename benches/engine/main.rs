@@ -77,6 +77,8 @@ fn memory_over_short_applications() {
         (0..1000).for_each(|_| rig.end_oldest());
         rig.settle();
         assert!(rig.engine.is_at_rest());
+        // As the scheduler does every 10 s.
+        rig.engine.take_usage(Default::default());
         if batch % 50 == 0 {
             println!("after {batch},000 applications: {:.1} MiB", resident_mebibytes());
         }

@@ -151,7 +151,7 @@ async fn a_node_climbs_the_ladder_stays_there_over_a_restart_and_is_replaced_cle
     let evidence = &stored(&bad).unwrap().exclusions[0].evidence;
     let evidence: Vec<_> = evidence.iter().map(|it| format!("{}: {}", it.pod, it.cause)).collect();
     assert_eq!(evidence, ["a", "b", "c", "d"].map(|app| format!("etl/{app}-bad: exit code 53")));
-    assert!(node_event(&cluster, "bad", "NodeExcluded").await.contains("namespace etl"));
+    assert!(node_event(&cluster, "bad", "NodeExcluded").await.contains("excluded for a namespace"));
 
     testify(&cluster, "ml").await;
     becomes_excluded(&cluster, "bad", Scope::Everyone).await;

@@ -77,7 +77,7 @@ impl Devices {
                 .iter()
                 .all(|it| it.exactly.as_ref().is_some_and(|it| it.wanted().is_some()));
             if need.name.is_empty()
-                && !(is_plain && self.amounts(need, false).fits_in(&member.shape.requests))
+                && !(is_plain && self.amounts(need).fits_in(&member.shape.requests))
             {
                 return Err(
                     "the claim for its extended resources asks for more than the pod does".into()
@@ -109,10 +109,9 @@ impl Devices {
     /// What queues and nodes count for a member's devices. `pod` is `None` for an absent one.
     pub(super) fn count(&self, member: &Occupant, pod: Option<&Pod>) -> Counted {
         let (mut counted, mut shared) = (Counted::default(), Vec::new());
-        let is_bound = pod.is_some_and(|it| it.node.is_some());
         for stated in &member.shape.claims {
             let Ok(Some(need)) = self.need(stated, member, pod) else { continue };
-            let amounts = self.amounts(&need, is_bound);
+            let amounts = self.amounts(&need);
             match need.account.map(|it| &it.claim.key).filter(|_| stated.claim.is_some()) {
                 None => counted.own += &amounts,
                 Some(key)
@@ -181,11 +180,10 @@ impl Devices {
             .filter(|it| !it.requests.is_empty())
     }
 
-    /// A bound pod counts what it has. Until then, `All` and alternatives count the least that they
+    /// An allocated claim counts what it has. Until then, `All` and alternatives count the least that they
     /// could come to.
-    fn amounts(&self, need: &Need, is_bound: bool) -> Resources {
-        let allocation =
-            need.account.and_then(|it| it.claim.allocation.as_ref()).filter(|_| is_bound);
+    fn amounts(&self, need: &Need) -> Resources {
+        let allocation = need.account.and_then(|it| it.claim.allocation.as_ref());
         let mut total = Resources::default();
         for request in &need.spec.requests {
             let amounts = request.asks().map(|ask| {
