@@ -179,14 +179,17 @@ pub fn application(AppDetail { row, task_groups, pods, .. }: &AppDetail) -> Valu
     };
     let pods =
         |placed| pods.iter().filter(|it| it.node.is_some() == placed).map(pod).collect::<Value>();
-    let groups = task_groups.iter().filter(|group| group.min_member > 0).map(|group| {
-        json!({
-            "taskGroupName": group.name,
-            "count": group.min_member,
-            "minResource": amounts(&group.requests),
-            "replaced": group.placed.min(group.min_member),
-        })
-    });
+    let groups = task_groups
+        .iter()
+        .filter(|group| group.min_member > 0 && !group.name.is_empty())
+        .map(|group| {
+            json!({
+                "taskGroupName": group.name,
+                "count": group.min_member,
+                "minResource": amounts(&group.requests),
+                "replaced": group.placed.min(group.min_member),
+            })
+        });
     let log = [("Accepted", Some(row.submitted)), ("Running", row.started)];
     trimmed(json!({
         "applicationID": row.id,
