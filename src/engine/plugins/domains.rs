@@ -96,6 +96,13 @@ pub fn with_key(key: &str, nodes: &Nodes) -> NodeSet {
     all
 }
 
+pub fn labelled<'a>(key: &str, values: impl Iterator<Item = &'a str>, nodes: &Nodes) -> NodeSet {
+    let mut all = NodeSet::default();
+    let postings = values.filter_map(|value| nodes.labels().with_label(key, value));
+    postings.for_each(|members| members.add_to(&mut all));
+    all
+}
+
 /// How many different counts a score tells apart. Each one splits the nodes further.
 pub const RANKS: usize = 5;
 

@@ -1,5 +1,6 @@
 //! A pod stays in the domain that its application has, or is being planned in.
 
+use super::domains::{labelled, with_key};
 use super::some_of;
 use crate::engine::framework::{Basis, Candidate, Plugin};
 use crate::engine::nodes::{NodeSet, Nodes};
@@ -32,11 +33,10 @@ impl Plugin for Topology {
         allowed: &mut NodeSet,
     ) -> Result<(), Text> {
         for domain in pod.domains {
-            let (labels, mut inside) = (nodes.labels(), NodeSet::default());
-            let listed = domain.values.iter().filter_map(|it| labels.with_label(&domain.key, it));
-            let any = labels.with_key(&domain.key).filter(|_| domain.is_open());
-            listed.chain(any).for_each(|posting| posting.add_to(&mut inside));
-            allowed.keep_only(&inside);
+            allowed.keep_only(&match domain.is_open() {
+                true => with_key(&domain.key, nodes),
+                false => labelled(&domain.key, domain.values.iter().map(Text::as_str), nodes),
+            });
         }
         Ok(())
     }

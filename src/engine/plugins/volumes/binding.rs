@@ -9,7 +9,7 @@ use super::waits::Waits;
 use super::{claims_of, is_ephemeral};
 use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, PreBind, Preferences};
 use crate::engine::nodes::{NodeId, NodeSet, Nodes, SeatId, Sitter};
-use crate::engine::plugins::domains::with_key;
+use crate::engine::plugins::domains::{labelled, with_key};
 use crate::engine::plugins::some_of;
 use crate::engine::protocol::Action;
 use crate::model::storage::{PersistentVolume, TOPOLOGY_LABELS};
@@ -25,13 +25,6 @@ const CONFLICT: u16 = 409;
 pub struct VolumeBinding {
     decisions: Decisions,
     waits: Waits,
-}
-
-fn labelled<'a>(key: &str, values: impl Iterator<Item = &'a str>, nodes: &Nodes) -> NodeSet {
-    let mut all = NodeSet::default();
-    let postings = values.filter_map(|value| nodes.labels().with_label(key, value));
-    postings.for_each(|members| members.add_to(&mut all));
-    all
 }
 
 /// A volume's zone and region labels bind the nodes that have any such label.
