@@ -67,7 +67,12 @@ impl Config {
     fn from_sources(queues: Option<Source>, settings: Option<Source>) -> Result<Self, ConfigError> {
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
         let queues = load(queues, Queues::read, &mut errors, &mut warnings);
-        let settings = load(settings, Settings::read, &mut errors, &mut warnings);
+        let settings = load(
+            settings,
+            |top, findings| Ok(Settings::read(top, findings)),
+            &mut errors,
+            &mut warnings,
+        );
         let mut errors = errors.into_iter();
         match errors.next() {
             Some(first) => Err(ConfigError { others: errors.collect(), ..first }),

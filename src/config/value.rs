@@ -45,29 +45,7 @@ impl Node {
         entries.iter().find(|entry| entry.key == key && !entry.is_null())
     }
 
-    /// The values of these keys, in their order. Any other key is refused.
-    pub fn fields<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&Node>; N], Problem> {
-        match self.entries()?.iter().find(|entry| !keys.contains(&entry.key.as_str())) {
-            Some(unknown) => Err(unknown.unknown_key(&keys)),
-            None => Ok(keys.map(|key| self.get(key))),
-        }
-    }
-
-    /// Likewise, but each other key is noted as an error, and the known ones are still read.
-    pub fn known_fields<const N: usize>(
-        &self,
-        keys: [&str; N],
-        findings: &mut Findings,
-    ) -> Result<[Option<&Node>; N], Problem> {
-        for unknown in self.entries()?.iter().filter(|entry| !keys.contains(&entry.key.as_str())) {
-            if !findings.is_full() {
-                findings.ok::<()>(Err(unknown.unknown_key(&keys)));
-            }
-        }
-        Ok(keys.map(|key| self.get(key)))
-    }
-
-    pub fn unknown_key(&self, known: &[&str]) -> Problem {
+    fn unknown_key(&self, known: &[&str]) -> Problem {
         let fix = if self.key.contains(':') {
             "put a space after the colon".into()
         } else {
@@ -144,6 +122,21 @@ pub(super) fn read_or<'a, T>(
 }
 
 impl Findings {
+    /// The values of these keys, in their order, in a map that may be absent. Any other key is
+    /// noted as an error, and so is a value that is no map.
+    pub fn fields<'a, const N: usize>(
+        &mut self,
+        map: Option<&'a Node>,
+        keys: [&str; N],
+    ) -> [Option<&'a Node>; N] {
+        for entry in self.read_or(map, &[][..], Node::entries) {
+            if !keys.contains(&entry.key.as_str()) && !self.is_full() {
+                self.ok::<()>(Err(entry.unknown_key(&keys)));
+            }
+        }
+        keys.map(|key| map?.get(key))
+    }
+
     /// Reads a field that may be absent. One that is faulty is noted, and counts as absent.
     pub fn read_or<'a, T>(
         &mut self,

@@ -197,6 +197,9 @@ data:
       - {name: provded} # fault
       - {name: fixed, value: root.a.inner}
       - {name: user, create: maybe} # fault
+      - name: user
+        creat: true # fault
+        filtr: {} # fault
       queues:
       - name: a
         submitAcl: '*' # fault
@@ -210,6 +213,8 @@ data:
         limits:
         - users: [ann]
           maxresources: {vcore: -1} # fault
+        - user: [bob] # fault
+          maxresource: {vcore: 1} # fault
         queues:
         - {name: inner, maxapplications: few} # fault
   settings.yaml: |

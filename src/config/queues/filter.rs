@@ -42,7 +42,8 @@ impl Filter {
     }
 
     pub fn read(node: &Node, context: &mut Context) -> Result<Self, Problem> {
-        let [kind, users, groups] = node.fields(["type", "users", "groups"])?;
+        let [kind, users, groups] =
+            context.findings.fields(Some(node), ["type", "users", "groups"]);
         let kind = kind.filter(|kind| !kind.text().is_ok_and(str::is_empty));
         let filter = Self {
             deny: read_or(kind, false, |kind| kind.choice([("allow", false), ("deny", true)]))?,

@@ -113,12 +113,13 @@ impl Limits {
     }
 
     fn add(&mut self, entry: &Node, context: &mut Context) -> Result<(), Problem> {
-        let [description, users, groups, max, max_applications] =
-            entry.fields(["limit", "users", "groups", "maxresources", "maxapplications"])?;
+        let errors = context.findings.error_count();
+        let [description, users, groups, max, max_applications] = context
+            .findings
+            .fields(Some(entry), ["limit", "users", "groups", "maxresources", "maxapplications"]);
         if let Some(description) = description.filter(|description| description.text().is_err()) {
             return Err(description.expected("a description, with the other keys level with it"));
         }
-        let errors = context.findings.error_count();
         let allowance = Arc::new(Allowance {
             max: context.quota(max)?,
             max_applications: context.max_applications(max_applications)?,
@@ -142,7 +143,7 @@ impl Limits {
                 }
             }
         }
-        if self.by_holder.len() == first {
+        if self.by_holder.len() == first && context.findings.error_count() == errors {
             return Err(entry.problem("a limit needs users or groups; [\"*\"] is every user"));
         }
         Ok(())

@@ -36,7 +36,8 @@ impl Default for NodeSort {
 
 pub(super) fn read(top: &Node, context: &mut Context) -> Result<Queues, Problem> {
     let partition = choose(top, context)?;
-    let [_, queues, rules, limits, preemption, node_sort, resolver] = partition.known_fields(
+    let [_, queues, rules, limits, preemption, node_sort, resolver] = context.findings.fields(
+        Some(&partition),
         [
             "name",
             "queues",
@@ -46,16 +47,14 @@ pub(super) fn read(top: &Node, context: &mut Context) -> Result<Queues, Problem>
             "nodesortpolicy",
             "usergroupresolver",
         ],
-        context.findings,
-    )?;
+    );
     let queues = queues.ok_or_else(|| {
         partition.problem("the partition has no queues; add queues: [{name: root, submitacl: '*'}]")
     })?;
     let tree = Tree::read(queues, limits, context)?;
     let rules = rules::read(rules, &tree, context);
-    let [enabled, quota] = context
-        .findings
-        .read_or(preemption, [None; 2], |node| node.fields(["enabled", "quotapreemptionenabled"]));
+    let [enabled, quota] =
+        context.findings.fields(preemption, ["enabled", "quotapreemptionenabled"]);
     context.part(|it| read_or(resolver, (), |node| check_resolver(node, it)));
     Ok(Queues {
         node_sort: context
@@ -69,7 +68,7 @@ pub(super) fn read(top: &Node, context: &mut Context) -> Result<Queues, Problem>
 
 /// The partition called `default`, or the only one. Kubernetes has no use for others.
 fn choose(top: &Node, context: &mut Context) -> Result<Node, Problem> {
-    let [partitions, _] = top.fields(["partitions", "checksum"])?;
+    let [partitions, _] = context.findings.fields(Some(top), ["partitions", "checksum"]);
     let partitions: Vec<_> = partitions.into_iter().flat_map(Node::items).collect();
     let mut chosen = None;
     for partition in &partitions {
@@ -87,7 +86,7 @@ fn choose(top: &Node, context: &mut Context) -> Result<Node, Problem> {
 }
 
 fn check_resolver(resolver: &Node, context: &mut Context) -> Result<(), Problem> {
-    let [kind] = resolver.fields(["type"])?;
+    let [kind] = context.findings.fields(Some(resolver), ["type"]);
     let kind = read_or(kind, "", Node::text)?;
     if kind.is_empty() {
         return Ok(());
@@ -107,7 +106,7 @@ fn check_resolver(resolver: &Node, context: &mut Context) -> Result<(), Problem>
 fn read_node_sort(node: &Node, context: &mut Context) -> Result<NodeSort, Problem> {
     let [policy, weights] = match node.value {
         Value::Scalar { .. } => [Some(node), None],
-        _ => node.fields(["type", "resourceweights"])?,
+        _ => context.findings.fields(Some(node), ["type", "resourceweights"]),
     };
     let mut sort = NodeSort::default();
     if let Some(policy) = policy

@@ -24,11 +24,7 @@ impl Bounds {
         max_applications: Option<&Node>,
         context: &mut Context,
     ) -> Self {
-        let [guaranteed, max] = context.part(|it| {
-            read_or(resources, [None; 2], |node| {
-                node.known_fields(["guaranteed", "max"], it.findings)
-            })
-        });
+        let [guaranteed, max] = context.findings.fields(resources, ["guaranteed", "max"]);
         Self {
             guaranteed: context.part(|it| it.quota(guaranteed)),
             max: context.part(|it| it.quota(max)),

@@ -84,8 +84,11 @@ impl Reader<'_, '_> {
         if self.count > MAX_RULES {
             return Err(node.problem(format!("there are over {MAX_RULES} placement rules")));
         }
-        let [name, value, create, filter, parent] =
-            node.fields(["name", "value", "create", "filter", "parent"])?;
+        let errors = self.context.findings.error_count();
+        let [name, value, create, filter, parent] = self
+            .context
+            .findings
+            .fields(Some(node), ["name", "value", "create", "filter", "parent"]);
         let name =
             name.ok_or_else(|| node.problem("a rule needs a name: provided, user, fixed or tag"))?;
         let (source, phrase) = source(name, value)?;
@@ -104,7 +107,10 @@ impl Reader<'_, '_> {
                 parent.problem(format!("{queue} is a full path and takes no parent; {fix}"))
             );
         }
-        if let Some(path) = rule.fixed_path() {
+        // A misspelt key may have been `create`.
+        if let Some(path) = rule.fixed_path()
+            && self.context.findings.error_count() == errors
+        {
             self.check_reachable(&path, rule.create, for_leaf, value.unwrap_or(node))?;
         }
         Ok(rule)

@@ -132,6 +132,9 @@ impl Tree {
         let (mut guaranteed, errors) = (Resources::default(), context.findings.error_count());
         for child in node.get("queues").into_iter().flat_map(Node::items) {
             guaranteed += &context.part(|context| {
+                if child.get("name").is_none() {
+                    context.findings.fields(Some(&child), KEYS);
+                }
                 self.add(&child, self.path_of_child(&child, &path)?, Some(position), None, context)
             });
             context.findings.queue = Some(path.clone());
@@ -185,7 +188,7 @@ impl Tree {
             admin,
             limits,
             template,
-        ] = node.known_fields(KEYS, context.findings)?;
+        ] = context.findings.fields(Some(node), KEYS);
         let above = parent.map(|at| &self.queues[at]);
         let has_children = children.is_some_and(|children| children.items().next().is_some());
         let leaf = !(context.findings.read_or(is_parent, false, Node::flag)
@@ -278,7 +281,7 @@ impl Template {
         context: &mut Context,
     ) -> Result<Option<Self>, Problem> {
         let [resources, max_applications, properties] =
-            node.known_fields(["resources", "maxapplications", "properties"], context.findings)?;
+            context.findings.fields(Some(node), ["resources", "maxapplications", "properties"]);
         let bounds = Bounds::read(resources, max_applications, context);
         let properties = Properties::read(properties, parent, context.findings)?;
         let empty = bounds == Bounds::default() && properties.written.is_empty();
@@ -289,7 +292,6 @@ impl Template {
 /// The queue's name, in lower case.
 fn name(queue: &Node) -> Result<String, Problem> {
     let Some(node) = queue.get("name") else {
-        queue.fields(KEYS)?;
         return Err(queue.problem("a queue below it has no name; add one, or remove a stray -"));
     };
     let name = node.text()?;

@@ -35,8 +35,8 @@ impl AdmissionSettings {
             || user.groups.iter().any(|group| listed(&self.trusted_groups, group))
     }
 
-    pub(super) fn read(section: &Node, findings: &mut Findings) -> Result<Self, Problem> {
-        let [users, groups] = section.known_fields(["trustedUsers", "trustedGroups"], findings)?;
+    pub(super) fn read(section: Option<&Node>, findings: &mut Findings) -> Self {
+        let [users, groups] = findings.fields(section, ["trustedUsers", "trustedGroups"]);
         let mut settings = Self::default();
         for (list, patterns) in
             [(users, &mut settings.trusted_users), (groups, &mut settings.trusted_groups)]
@@ -46,7 +46,7 @@ impl AdmissionSettings {
                 patterns.extend(findings.ok(pattern));
             }
         }
-        Ok(settings)
+        settings
     }
 }
 

@@ -121,9 +121,10 @@ fn count(node: &Node) -> Result<u32, Problem> {
 }
 
 impl ExclusionSettings {
-    pub(super) fn read(section: &Node, findings: &mut Findings) -> Result<Self, Problem> {
+    pub(super) fn read(section: Option<&Node>, findings: &mut Findings) -> Self {
         let (mut settings, errors) = (Self::default(), findings.error_count());
-        let given = section.known_fields(FIELDS.map(|(key, _)| key), findings)?;
+        let Some(section) = section else { return settings };
+        let given = findings.fields(Some(section), FIELDS.map(|(key, _)| key));
         for ((_, store), node) in FIELDS.iter().zip(given) {
             findings.read_or(node, (), |node| store(&mut settings, node));
         }
@@ -137,7 +138,7 @@ impl ExclusionSettings {
             findings.ok(in_order(section, ("applications", applications), ("failures", failures)));
             findings.ok(in_order(section, ("duration", duration), ("maxDuration", max_duration)));
         }
-        Ok(settings)
+        settings
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Findings, Node, Problem, positive_duration};
+use super::{Findings, Node, positive_duration};
 use crate::config::problem::quoted;
 
 /// The least time between two tries of something that the scheduler repeats.
@@ -35,19 +35,19 @@ impl Default for GangSettings {
 }
 
 impl GangSettings {
-    pub(super) fn read(section: &Node, findings: &mut Findings) -> Result<Self, Problem> {
-        let [timeout, gather, hold, step_aside, inference] = section.known_fields(
+    pub(super) fn read(section: Option<&Node>, findings: &mut Findings) -> Self {
+        let [timeout, gather, hold, step_aside, inference] = findings.fields(
+            section,
             ["timeout", "gatherFor", "replacementHold", "stepAsideAfter", "inferenceTimeout"],
-            findings,
-        )?;
+        );
         let default = Self::default();
-        Ok(Self {
+        Self {
             timeout: findings.read_or(timeout, default.timeout, positive_duration),
             gather_for: findings.read_or(gather, default.gather_for, Node::duration),
             replacement_hold: findings.read_or(hold, default.replacement_hold, Node::duration),
             step_aside_after: period(step_aside, findings).unwrap_or(default.step_aside_after),
             inference_timeout: period(inference, findings).unwrap_or(default.inference_timeout),
-        })
+        }
     }
 }
 

@@ -28,24 +28,15 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn read(top: &Node, findings: &mut Findings) -> Result<Self, Problem> {
-        let [gangs, placeholders, exclusion, admission] = top.known_fields(SECTIONS, findings)?;
-        Ok(Self {
-            gangs: section(gangs, GangSettings::read, findings),
-            placeholders: section(placeholders, PlaceholderSettings::read, findings),
-            exclusion: section(exclusion, ExclusionSettings::read, findings),
-            admission: section(admission, AdmissionSettings::read, findings),
-        })
+    pub(super) fn read(top: &Node, findings: &mut Findings) -> Self {
+        let [gangs, placeholders, exclusion, admission] = findings.fields(Some(top), SECTIONS);
+        Self {
+            gangs: GangSettings::read(gangs, findings),
+            placeholders: PlaceholderSettings::read(placeholders, findings),
+            exclusion: ExclusionSettings::read(exclusion, findings),
+            admission: AdmissionSettings::read(admission, findings),
+        }
     }
-}
-
-fn section<T: Default>(
-    node: Option<&Node>,
-    read: fn(&Node, &mut Findings) -> Result<T, Problem>,
-    findings: &mut Findings,
-) -> T {
-    let outcome = node.map(|node| read(node, findings));
-    outcome.and_then(|outcome| findings.ok(outcome)).unwrap_or_default()
 }
 
 /// A duration for which zero would make the scheduler spin or give up at once.

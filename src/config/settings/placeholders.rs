@@ -22,13 +22,13 @@ impl PlaceholderSettings {
         self.dedicated_nodes.iter().any(|selector| selector.matches(node))
     }
 
-    pub(super) fn read(section: &Node, findings: &mut Findings) -> Result<Self, Problem> {
-        let [image, dedicated] = section.known_fields(["image", "dedicatedNodes"], findings)?;
+    pub(super) fn read(section: Option<&Node>, findings: &mut Findings) -> Self {
+        let [image, dedicated] = findings.fields(section, ["image", "dedicatedNodes"]);
         let dedicated = dedicated.into_iter().flat_map(Node::items);
-        Ok(Self {
+        Self {
             image: findings.read_or(image, Self::default().image, image_name),
             dedicated_nodes: dedicated.filter_map(|it| findings.ok(node_selector(&it))).collect(),
-        })
+        }
     }
 }
 
