@@ -28,14 +28,14 @@ const NO_SIDECAR_LABELS: [(&str, &str); 3] = [
     ("istio.io/dataplane-mode", "none"),
     ("kuma.io/sidecar-injection", "disabled"),
 ];
-const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 6] = [
-    ("sidecar.istio.io/inject", "false"),
+const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 3] = [
     ("linkerd.io/inject", "disabled"),
     ("consul.hashicorp.com/connect-inject", "false"),
-    ("vault.hashicorp.com/agent-inject", "false"),
     ("appmesh.k8s.aws/sidecarInjectorWebhook", "disabled"),
-    ("dapr.io/enabled", "false"),
 ];
+/// Leaving these out is enough, and each key that is written costs the API server time.
+const SIDECAR_REQUESTS: [&str; 3] =
+    ["sidecar.istio.io/inject", "vault.hashicorp.com/agent-inject", "dapr.io/enabled"];
 
 /// Labels by which Spark, controllers and operators know their own pods.
 const IDENTITY_LABELS: [&str; 8] = [
@@ -73,7 +73,8 @@ pub(super) fn pod(placeholder: &Placeholder) -> Value {
     ];
     let protection = if placeholder.protect { &PROTECTION[..] } else { &NO_PROTECTION };
     let ours = identity.into_iter().chain(protection.iter().copied()).chain(NO_SIDECAR_ANNOTATIONS);
-    let theirs = owned(&placeholder.annotations).filter(|(key, _)| !is_trusted(key));
+    let theirs = owned(&placeholder.annotations)
+        .filter(|(key, _)| !is_trusted(key) && !SIDECAR_REQUESTS.contains(&key.as_str()));
     let annotations: Labels = ours.map(entry).chain(theirs).collect();
 
     let mut spec = spec(placeholder, &shape);

@@ -65,21 +65,23 @@ pub fn overruled(context: &Context, pod: &wire::Pod) -> Option<String> {
 /// For a pod that Muster leaves alone, such as a DaemonSet's. If it names YuniKorn, which is gone,
 /// it would wait for ever, so it goes to the default scheduler. Returns the warning.
 pub fn rescue_from_yunikorn(context: &Context, pod: &mut wire::Pod) -> Option<String> {
-    let spec = &mut pod.spec;
-    let is_orphaned = spec.scheduler_name == YUNIKORN
-        && !context.scheduler_names.contains(&spec.scheduler_name)
-        && spec.node_name.is_empty()
+    let is_orphaned = names_yunikorn(context, pod)
+        && pod.spec.node_name.is_empty()
         && !context.yunikorn_installed();
     is_orphaned.then(|| {
-        spec.scheduler_name = DEFAULT_SCHEDULER.into();
+        pod.spec.scheduler_name = DEFAULT_SCHEDULER.into();
         format!("YuniKorn is not installed, so this pod goes to {DEFAULT_SCHEDULER}")
     })
 }
 
 /// Whether this is a placeholder that YuniKorn's webhook has taken for one of its own pods.
 pub fn is_stray_placeholder(context: &Context, pod: &wire::Pod) -> bool {
-    pod.metadata.labels.has(keys::PLACEHOLDER, "true")
-        && pod.spec.scheduler_name == YUNIKORN
+    pod.metadata.labels.has(keys::PLACEHOLDER, "true") && names_yunikorn(context, pod)
+}
+
+/// Muster may answer to that name itself.
+fn names_yunikorn(context: &Context, pod: &wire::Pod) -> bool {
+    pod.spec.scheduler_name == YUNIKORN
         && !context.scheduler_names.contains(&pod.spec.scheduler_name)
 }
 

@@ -82,3 +82,12 @@ fn unbound_ones_repel_each_other_as_their_members_do() {
     let repel_it: Vec<_> = selectors.map(|it| it.matches(&read.occupant.labels)).collect();
     assert_eq!(repel_it, [false, true]);
 }
+
+#[test]
+fn a_task_group_cannot_ask_for_a_sidecar() {
+    let asked = [("dapr.io/enabled", "true"), ("linkerd.io/inject", "enabled"), ("team", "ads")];
+    let annotations = asked.into_iter().map(entry).collect();
+    let made = pod(&Placeholder { annotations, ..for_an_executor(Some("node")) });
+    let given = asked.map(|(key, _)| made["metadata"]["annotations"][key].as_str());
+    assert_eq!(given, [None, Some("disabled"), Some("ads")]);
+}
