@@ -15,8 +15,8 @@ data:
           - name: root
             queues:
               - name: analytics
-                # Users, a space, then groups.
-                submitacl: " analysts"
+                # Users, a space, then groups: the team, and its namespace's service accounts.
+                submitacl: " analysts,system:serviceaccounts:analytics"
                 resources:
                   guaranteed: {vcore: 8}
                   max: {vcore: 16}

@@ -47,7 +47,7 @@ pub async fn or_ended(
     let past = reader.history(move |history, now| {
         let (name, kind) = target.parts();
         let ended = history.latest(&namespace, name, kind.map(Text::as_str))?;
-        Some(Explanation::of_ended(&ended, now))
+        Some(Explanation::of_ended(&ended, history.preempted_run(&ended).as_ref(), now))
     });
     match (past.await, live) {
         (Ok(Some(past)), _) => Ok(past),

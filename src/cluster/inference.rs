@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::model::{Pod, PodRef, Text, Wanted, Workload, wire};
+use crate::model::{Outcome, Pod, PodRef, Text, Wanted, Workload, wire};
 use crate::narrow::read_narrow;
 use crate::owners::{OwnerError, owner_gang_size, read_owner};
 use crate::spark::SparkError;
@@ -78,7 +78,7 @@ pub(super) async fn wanted(
         Ok(object) if object["metadata"]["deletionTimestamp"].is_null() => {
             Ok(wanted(&object, workload).ok())
         }
-        Ok(_) | Err(OwnerError::Gone(..)) => Ok(Some(Wanted::deleted())),
+        Ok(_) | Err(OwnerError::Gone(..)) => Ok(Some(Wanted::ended(Outcome::Deleted))),
         Err(OwnerError::Api(.., error)) if !matches!(&*error, kube::Error::Api(it) if it.code == 403) => {
             Err(*error)
         }

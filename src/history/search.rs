@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::History;
 use super::applications::{KEPT_FOR, Row};
 use crate::config::{full_queue_path, is_within_queue};
-use crate::model::{Ended, Search, Text, Time};
+use crate::model::{Ended, Outcome, Search, Text, Time};
 
 /// In one answer.
 pub const MOST_LISTED: usize = 5000;
@@ -60,10 +60,25 @@ impl History {
         EndedPage { now, total: found.len(), applications: page.map(|row| row.unpack()).collect() }
     }
 
-    /// The latest with this id, name or first pod, and of this kind of workload if one is given.
+    /// The latest with this id, name or first pod, or whose cause names this pod. It is of this kind
+    /// of workload if one is given.
     pub fn latest(&self, namespace: &str, name: &str, kind: Option<&str>) -> Option<Ended> {
-        let rows = self.applications.rows(Some(namespace)).rev();
-        let mut named = rows.filter(|row| row.names()[1..4].contains(&name)).map(Row::unpack);
+        let as_cause = format!("pod {name} ");
+        let is_named = |row: &&Row| {
+            let [_, id, own, pod, ..] = row.names();
+            [id, own, pod].contains(&name)
+                || name.starts_with(own) && row.unpack().cause.contains(&as_cause)
+        };
+        let mut named =
+            self.applications.rows(Some(namespace)).rev().filter(is_named).map(Row::unpack);
         named.find(|app| kind.is_none_or(|kind| app.kind.eq_ignore_ascii_case(kind)))
+    }
+
+    /// The run before this one, if that was preempted.
+    pub fn preempted_run(&self, app: &Ended) -> Option<Ended> {
+        let rows = self.applications.rows(Some(&app.namespace)).rev();
+        let mut runs = rows.filter(|row| row.names()[1] == app.id).map(Row::unpack);
+        runs.find(|run| run.submitted < app.submitted)
+            .filter(|run| run.outcome == Outcome::Preempted)
     }
 }

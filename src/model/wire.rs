@@ -1,4 +1,5 @@
 //! The fields of Kubernetes objects that Muster decodes. The rest is skipped without allocating.
+//! A field of a pod or a node also needs its tag in `cluster/protobuf/fields.rs`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +11,8 @@ use super::devices::PodClaim;
 pub use super::status::{ContainerStatus, PodCondition, PodStatus};
 pub use super::volumes::Volume;
 use super::{
-    Affinity, HostPort, Labels, Owner, Quantity, Resource, Resources, Spread, Taint, Text, Time,
-    Toleration, Uid,
+    Affinity, HostPort, Labels, Outcome, Owner, Quantity, Resource, Resources, Spread, Taint, Text,
+    Time, Toleration, Uid,
 };
 
 /// Go writes an empty list as null, unless the field is marked to be left out.
@@ -80,9 +81,16 @@ impl Job {
 
     /// Whether its outcome is settled, though its pods may still be stopping.
     pub fn is_ending(&self) -> bool {
-        let outcomes = ["FailureTarget", "Failed", "SuccessCriteriaMet", "Complete"];
-        let mut conditions = self.status.conditions.iter();
-        conditions.any(|it| it.status == "True" && outcomes.contains(&it.kind.as_str()))
+        self.outcome().is_some()
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        let mut conditions = self.status.conditions.iter().filter(|it| it.status == "True");
+        conditions.find_map(|it| match it.kind.as_str() {
+            "FailureTarget" | "Failed" => Some(Outcome::Failed),
+            "SuccessCriteriaMet" | "Complete" => Some(Outcome::Succeeded),
+            _ => None,
+        })
     }
 }
 

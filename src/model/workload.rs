@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire::Metadata;
-use super::{Owner, Text, keys};
+use super::{Outcome, Owner, Text, keys};
 
 /// The JSON in the `muster.dev/workload` annotation. The webhook writes it where a pod's controller
 /// does not tell the whole story. Add fields, and never change one.
@@ -44,8 +44,8 @@ pub struct Wanted {
     pub completions: Option<u32>,
     /// How many of those its status has counted.
     pub succeeded: u32,
-    /// Its object is gone, or going.
-    pub is_deleted: bool,
+    /// How it ended, by its status. It is `Deleted` if its object is gone, or going.
+    pub outcome: Option<Outcome>,
 }
 
 impl Wanted {
@@ -59,8 +59,8 @@ impl Wanted {
         Self { at_once: pods, completions: Some(pods), ..Self::default() }
     }
 
-    pub fn deleted() -> Self {
-        Self { is_deleted: true, ..Self::default() }
+    pub fn ended(outcome: Outcome) -> Self {
+        Self { outcome: Some(outcome), ..Self::default() }
     }
 
     /// A status lags behind the pods, of which `seen` are known to have succeeded.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::SizingError;
 use super::kind::{Kind, Operator};
-use crate::model::{Wanted, Workload};
+use crate::model::{Outcome, Wanted, Workload};
 
 const OPERATOR: Operator =
     Operator { has_status: false, ..Operator::with_controls(&["suspend", "shutdown"]) };
@@ -21,7 +21,9 @@ pub(super) const CRON_WORKFLOW: Kind =
     Kind { operator: Some(OPERATOR), ..Kind::new("argoproj.io", "CronWorkflow", "cronworkflows") };
 
 fn wanted(workflow: &Value, _: &Workload) -> Result<Wanted, SizingError> {
-    let phase = workflow["status"]["phase"].as_str().unwrap_or_default();
-    let has_ended = ["Succeeded", "Failed", "Error"].contains(&phase);
-    Ok(Wanted::always((!has_ended && workflow["spec"]["suspend"] != true).into()))
+    Ok(match workflow["status"]["phase"].as_str() {
+        Some("Succeeded") => Wanted::ended(Outcome::Succeeded),
+        Some("Failed" | "Error") => Wanted::ended(Outcome::Failed),
+        _ => Wanted::always((workflow["spec"]["suspend"] != true).into()),
+    })
 }

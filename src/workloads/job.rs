@@ -22,7 +22,7 @@ pub fn job_gang_size(job: &wire::Job) -> Result<u32, SizingError> {
 fn wanted(job: &Value, _: &Workload) -> Result<Wanted, SizingError> {
     let job = wire::Job::deserialize(job)?;
     if job.is_suspended() || job.is_ending() {
-        return Ok(Wanted::default());
+        return Ok(Wanted { outcome: job.outcome(), ..Wanted::default() });
     }
     // A Job with no `completions` makes no pod once one has succeeded.
     let pods = pods_of(&job);
@@ -37,7 +37,7 @@ fn pods_of(wire::Job { spec, status, .. }: &wire::Job) -> Wanted {
         at_once: count(spec.parallelism.unwrap_or(1).into()),
         completions: spec.completions.map(|all| count(i64::from(all) - given_up)),
         succeeded: count(i64::from(status.succeeded) + uncounted),
-        is_deleted: false,
+        outcome: None,
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::SizingError;
-use super::kind::{Kind, Operator, count, has_condition, label, list, text};
+use super::kind::{Kind, Operator, count, label, list, stopped, text};
 use super::plan::Plan;
 use crate::model::wire::Metadata;
 use crate::model::{MAX_TASK_GROUPS, Wanted, Workload};
@@ -71,8 +71,8 @@ fn pods_of_one(job: &Value) -> Result<Wanted, SizingError> {
 }
 
 fn wanted(set: &Value, _: &Workload) -> Result<Wanted, SizingError> {
-    if set["spec"]["suspend"] == true || has_condition(set, &["Completed", "Failed"]) {
-        return Ok(Wanted::default());
+    if let Some(nothing) = stopped(set, "Completed", set["spec"]["suspend"] == true) {
+        return Ok(nothing);
     }
     let (mut at_once, mut completions) = (0_u32, 0_u32);
     for job in list(&set["spec"], "replicatedJobs")? {

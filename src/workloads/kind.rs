@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::SizingError;
 use super::plan::Plan;
 use crate::model::wire::Metadata;
-use crate::model::{Owner, Wanted, Workload};
+use crate::model::{Outcome, Owner, Wanted, Workload};
 
 type Read<T> = Result<T, SizingError>;
 
@@ -85,10 +85,16 @@ impl Kind {
     }
 }
 
-/// Whether the object's status has a true condition of one of these types.
-pub(super) fn has_condition(object: &Value, types: &[&str]) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|it| it["status"] == "True" && types.iter().any(|kind| it["type"] == *kind))
+/// What an object wants if it has a true condition of success or of failure, or is suspended.
+pub(super) fn stopped(object: &Value, success: &str, is_suspended: bool) -> Option<Wanted> {
+    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let has =
+        |kind: &str| conditions.clone().any(|it| it["status"] == "True" && it["type"] == kind);
+    match () {
+        _ if has(success) => Some(Wanted::ended(Outcome::Succeeded)),
+        _ if has("Failed") => Some(Wanted::ended(Outcome::Failed)),
+        _ => is_suspended.then(Wanted::default),
+    }
 }
 
 /// A number of pods, with the value that its operator takes where there is none.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::SizingError;
-use super::kind::{Kind, Operator, count, has_condition, label};
+use super::kind::{Kind, Operator, count, label, stopped};
 use super::plan::Plan;
 use crate::model::wire::Metadata;
 use crate::model::{Wanted, Workload};
@@ -52,8 +52,8 @@ fn total(specs: &Map<String, Value>) -> Result<u32, SizingError> {
 }
 
 fn wanted(job: &Value, _: &Workload) -> Result<Wanted, SizingError> {
-    if job["spec"]["runPolicy"]["suspend"] == true || has_condition(job, &["Succeeded", "Failed"]) {
-        return Ok(Wanted::default());
+    if let Some(nothing) = stopped(job, "Succeeded", job["spec"]["runPolicy"]["suspend"] == true) {
+        return Ok(nothing);
     }
     total(replica_specs(job)?).map(Wanted::once)
 }

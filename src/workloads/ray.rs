@@ -6,7 +6,7 @@ use super::SizingError;
 use super::kind::{Kind, Operator, count, label, list, text};
 use super::plan::Plan;
 use crate::model::wire::Metadata;
-use crate::model::{Wanted, Workload};
+use crate::model::{Outcome, Wanted, Workload};
 
 const GROUP: &str = "ray.io/group";
 const HEAD: &str = "headgroup";
@@ -98,10 +98,12 @@ fn job_gang(job: &Value, pod: &Metadata) -> Result<Option<Plan>, SizingError> {
 }
 
 fn job_wants(job: &Value, _: &Workload) -> Result<Wanted, SizingError> {
-    let status = job["status"]["jobDeploymentStatus"].as_str().unwrap_or_default();
-    let has_ended = ["Complete", "Failed", "ValidationFailed"].contains(&status);
-    if has_ended || job["spec"]["suspend"] == true {
-        return Ok(Wanted::default());
-    }
-    cluster_wants(&job["spec"]["rayClusterSpec"])
+    let status = |field| job["status"][field].as_str().unwrap_or_default();
+    Ok(match (status("jobDeploymentStatus"), status("jobStatus")) {
+        ("Complete", "SUCCEEDED") => Wanted::ended(Outcome::Succeeded),
+        ("Failed" | "ValidationFailed", _) => Wanted::ended(Outcome::Failed),
+        ("Complete", _) => Wanted::default(),
+        _ if job["spec"]["suspend"] == true => Wanted::default(),
+        _ => cluster_wants(&job["spec"]["rayClusterSpec"])?,
+    })
 }

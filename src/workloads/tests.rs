@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{Wanted, Workload, wire};
+use crate::model::{Outcome, Wanted, Workload, wire};
 
 const CHART_KINDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/chart/kinds.yaml");
 
@@ -188,19 +188,26 @@ fn a_workload_that_has_ended_or_is_suspended_wants_nothing() {
     let condition =
         |name: &str| json!({"status": {"conditions": [{"type": name, "status": "True"}]}});
     let suspended = json!({"spec": {"suspend": true}});
-    for (name, object) in [
-        ("Job", condition("FailureTarget")),
-        ("Job", suspended.clone()),
-        ("Job", json!({"status": {"succeeded": 1}})),
-        ("Deployment", json!({"spec": {"replicas": 0}})),
-        ("JobSet", condition("Completed")),
-        ("TrainJob", condition("Failed")),
-        ("MPIJob", condition("Succeeded")),
-        ("RayCluster", suspended),
-        ("RayJob", json!({"status": {"jobDeploymentStatus": "Complete"}})),
-        ("Workflow", json!({"status": {"phase": "Error"}})),
+    let ray_job =
+        |own, its_job| json!({"status": {"jobDeploymentStatus": own, "jobStatus": its_job}});
+    let (failed, succeeded) = (Some(Outcome::Failed), Some(Outcome::Succeeded));
+    for (name, object, outcome) in [
+        ("Job", condition("FailureTarget"), failed),
+        ("Job", condition("SuccessCriteriaMet"), succeeded),
+        ("Job", suspended.clone(), None),
+        ("Job", json!({"status": {"succeeded": 1}}), None),
+        ("Deployment", json!({"spec": {"replicas": 0}}), None),
+        ("JobSet", condition("Completed"), succeeded),
+        ("TrainJob", condition("Failed"), failed),
+        ("MPIJob", condition("Succeeded"), succeeded),
+        ("RayCluster", suspended, None),
+        ("RayJob", ray_job("Complete", "SUCCEEDED"), succeeded),
+        ("RayJob", ray_job("Complete", "STOPPED"), None),
+        ("RayJob", ray_job("Failed", "FAILED"), failed),
+        ("Workflow", json!({"status": {"phase": "Error"}}), failed),
     ] {
-        assert_eq!(wanted(name, object).now(0), 0, "{name}");
+        let wanted = wanted(name, object);
+        assert_eq!((wanted.now(0), wanted.outcome), (0, outcome), "{name}");
     }
     let steps = wanted("Job", json!({"spec": {"completions": 3}, "status": {"succeeded": 1}}));
     assert_eq!([steps.now(0), steps.now(2), steps.now(3)], [1, 1, 0]);

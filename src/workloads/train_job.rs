@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::SizingError;
-use super::kind::{Kind, Operator, count, has_condition};
+use super::kind::{Kind, Operator, count, stopped};
 use crate::model::{Wanted, Workload};
 
 pub(super) const TRAIN_JOB: Kind = Kind {
@@ -15,8 +15,8 @@ pub(super) const TRAIN_JOB: Kind = Kind {
 };
 
 fn wanted(job: &Value, _: &Workload) -> Result<Wanted, SizingError> {
-    if job["spec"]["suspend"] == true || has_condition(job, &["Complete", "Failed"]) {
-        return Ok(Wanted::default());
+    if let Some(nothing) = stopped(job, "Complete", job["spec"]["suspend"] == true) {
+        return Ok(nothing);
     }
     count(&job["spec"]["trainer"], "numNodes", 1).map(Wanted::always)
 }

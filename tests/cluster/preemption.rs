@@ -82,7 +82,7 @@ async fn explain_names_what_protects_victims_and_priority_preempts_where_the_que
         &[
             "nothing that runs can be preempted for it",
             "protected: 1 pod in its own queue",
-            "protected: 1 pod by priority",
+            "protected: 1 pod whose priority is not lower",
             "protected: 1 pod in queues that are never preempted",
             "protected: 1 pod within their queues' guarantees",
             "set muster.dev/preempt-lower-priority on its queue",

@@ -174,7 +174,7 @@ fn a_tenant_is_told_no_name_from_another_namespace() {
     let all = all_answers(None);
     for name in [
         "behind secret/secret-5",
-        "held for secret/secret-6",
+        "reserved for secret/secret-6",
         "there is one in secret",
         "user secret-user",
     ] {

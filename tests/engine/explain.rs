@@ -214,7 +214,7 @@ fn room_that_running_work_takes_and_room_that_is_held() {
         &["1 had too little free room", "short by 3 cpu", "reserved for it"],
     );
     world.create(job("small", 1));
-    says(&mut world, "small", "Unschedulable", &["some room is held for default/large"]);
+    says(&mut world, "small", "Unschedulable", &["some room is reserved for default/large"]);
     world.finish("runs", 0);
     starts(&mut world, "large");
     world.finish("large", 0);

@@ -31,13 +31,67 @@ fn a_deleted_job_has_neither_failed_nor_succeeded() {
         world.evict("drained");
         world.create(member.renamed("cut"));
         world.run_for("2m");
-        world.workloads.insert("job".into(), Some(Wanted::deleted()));
+        world.workloads.insert("job".into(), Some(Wanted::ended(Outcome::Deleted)));
         world.delete("cut");
         world.edit("cut", |it| it.pod.status.phase = phase);
         world.run_for("1m");
         let job = ended(&world, "job");
-        assert_eq!((job.outcome, job.cause.as_str()), (Outcome::Deleted, "pod cut was deleted"));
+        assert_eq!(
+            (job.outcome, job.cause.as_str()),
+            (Outcome::Deleted, "its Job was deleted while it ran")
+        );
     }
+}
+
+#[test]
+fn a_job_that_fails_for_an_evicted_pod_says_so_and_keeps_nothing() {
+    let mut world = keeping_history(World::with_nodes(1));
+    let member = made_by_job(pod("job").gang("2"));
+    world.workloads.insert("job".into(), Some(Wanted::once(2)));
+    world.create_all([member.renamed("job-drained"), member.renamed("job-cut")]);
+    world.run_for("10s");
+    world.evict("job-drained");
+    world.workloads.insert("job".into(), Some(Wanted::ended(Outcome::Failed)));
+    world.delete("job-cut");
+    world.run_for("5s");
+    let job = ended(&world, "job-drained");
+    assert_eq!(job.outcome, Outcome::Failed);
+    assert!(job.cause.starts_with("its Job failed after pod job-drained was evicted"), "{job:?}");
+}
+
+#[test]
+fn a_workload_that_deletes_its_pods_when_it_is_done_has_succeeded() {
+    let mut world = keeping_history(World::with_nodes(1));
+    world.create(made_by_job(pod("head")));
+    world.run_for("10m");
+    world.workloads.insert("job".into(), Some(Wanted::ended(Outcome::Succeeded)));
+    world.delete("head");
+    world.run_for("5s");
+    assert_eq!(ended(&world, "job").outcome, Outcome::Succeeded);
+}
+
+#[test]
+fn a_job_that_waits_again_is_still_known_to_have_been_preempted() {
+    let children = "{name: a}, {name: b, resources: {guaranteed: {vcore: 4}}}";
+    let mut world = keeping_history(World::with_queues(children, 1));
+    let member = made_by_job(pod("job").cpu("2").gang("2").queue("root.a"));
+    world.create_all([member.renamed("first-0"), member.renamed("first-1")]);
+    world.settle();
+    world.create(pod("urgent").cpu("4").queue("root.b"));
+    world.run_for("2m");
+    world.create_all([member.renamed("again-0"), member.renamed("again-1")]);
+    world.run_for("1m");
+    let target = "job/job".parse().unwrap();
+    let told = world.engine.explain(world.now, "default", &target).unwrap();
+    let earlier = told.facts.iter().find(|fact| fact.topic == "Earlier").unwrap();
+    assert!(earlier.lines[0].contains("ago: preempted"), "{earlier:?}");
+
+    ["again-0", "again-1"].into_iter().for_each(|it| world.delete(it));
+    world.run_for("1m");
+    let last = ended(&world, "job");
+    assert!(last.cause.starts_with("it was deleted before it started again"), "{last:?}");
+    let before = world.history.as_ref().unwrap().preempted_run(&last).unwrap();
+    assert_eq!((before.pods, before.preempted_pods), (2, 2));
 }
 
 #[test]

@@ -21,7 +21,7 @@ import { PAGE, badge, bar, card, empty, facts, get, legend, link, meter, offsetO
 /** @typedef {NodeRow & {labels: Record<string, string>, taints: {key: string, value?: string, effect: string}[], seats: Seat[]}} NodeDetail */
 
 const SHOWN_EXCLUSIONS = 4;
-const SEAT_KINDS = { pod: "Muster's pod", slot: "Slot of a gang", held: "Held for an application that waits", foreign: "Another scheduler's pod" };
+const SEAT_KINDS = { pod: "Muster's pod", slot: "Slot of a gang", held: "Reserved for an application that waits", foreign: "Another scheduler's pod" };
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 const USAGE_LEGEND = () => legend({ used: "Muster", foreign: "other schedulers" });
 

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::gang::{Gang, GangState, Group};
 use super::pods::PodEntry;
-use super::story::Story;
+use super::story::{Preemption, Story};
 use super::vacancies::Vacancies;
 use super::workload_events::Told;
 use crate::engine::estimates::Run;
@@ -111,6 +111,11 @@ impl App {
         self.pods.is_empty() && self.vacancies.is_some()
     }
 
+    /// In this run, or else the one that ended its last run.
+    pub fn last_preemption(&self) -> Option<&Preemption> {
+        self.story.as_ref()?.last_preemption()
+    }
+
     pub fn gang_state(&self) -> Option<GangState> {
         self.gang.as_ref().map(|gang| gang.state())
     }
@@ -161,10 +166,11 @@ impl App {
 }
 
 /// What outlives an application, for one that comes back under its id.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Remembered {
     /// It was preempted, so it goes back in line in its old place.
     pub age: Option<Age>,
+    pub preemption: Option<Box<Preemption>>,
     /// Work was ended for it, and then it failed to start.
     pub has_preempted_in_vain: bool,
     until: Time,
@@ -298,7 +304,13 @@ impl Apps {
     }
 
     pub fn recall(&self, key: &AppKey, now: Time) -> Remembered {
-        self.remembered.get(key).copied().filter(|it| now < it.until).unwrap_or_default()
+        self.remembered.get(key).filter(|it| now < it.until).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn remember_as_victim(&mut self, id: AppId, now: Time) {
+        let app = &self.table[id];
+        let (age, preemption) = (app.age, app.last_preemption().cloned().map(Box::new));
+        self.remember(id, now, |it| (it.age, it.preemption) = (Some(age), preemption));
     }
 
     pub fn remember(&mut self, id: AppId, now: Time, change: impl FnOnce(&mut Remembered)) {

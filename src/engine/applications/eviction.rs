@@ -98,9 +98,8 @@ impl Applications {
             }
         }
         if is_whole {
-            let age = self.apps[app].age;
             self.apps[app].end_as(Outcome::Preempted, message.clone());
-            self.apps.remember(app, cx.now(), |it| it.age = Some(age));
+            self.apps.remember_as_victim(app, cx.now());
             self.dissolve(app, cx);
         }
     }
@@ -166,7 +165,7 @@ impl Applications {
         }
         let known = &mut self.apps[app];
         if let Some(story) = known.story.as_mut().filter(|_| entry.ending.is_none()) {
-            story.count_preemption(message);
+            story.count_preemption(message, cx.now());
         }
         entry.ending = Some(Ending::Preempted);
         self.protections.spend(&entry.pod);

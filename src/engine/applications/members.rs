@@ -177,13 +177,17 @@ impl Applications {
         let entry = &self.pods[pod];
         let beside = Some(entry.app_key()).filter(|own| *own != key);
         let beside = beside.and_then(|own| self.apps.find(&own));
-        let earlier = self.apps.recall(&key, cx.now()).age.or(beside.map(|it| self.apps[it].age));
+        let remembered = self.apps.recall(&key, cx.now());
+        let earlier = remembered.age.or(beside.map(|it| self.apps[it].age));
         let age = earlier.or_else(|| self.namespace_turns.came_back(entry)).unwrap_or(entry.age());
         // Only a Binding writes a record, so one on an unbound pod was copied from elsewhere.
         let record = entry.membership().record.clone().filter(|_| entry.pod.node.is_some());
         // Each run has its own line of history.
         let submitted = if earlier.is_some() { entry.pod.created } else { age.0 };
         let app = self.apps.found(key, age, submitted, entry);
+        if let Some(story) = &mut self.apps[app].story {
+            story.earlier_preemption = remembered.preemption;
+        }
         self.place(app, record.as_ref().map(|record| record.queue.clone()), cx);
         if let Some(record) = record {
             let limit = record
@@ -268,6 +272,7 @@ impl Applications {
         if self.expects_pods(app, cx) {
             return self.wait_for_next_pod(app, cx);
         }
+        self.take_workload_outcome(app);
         self.end(app, cx);
         self.archive(app, cx);
         self.forget_gang(app, cx);
@@ -494,11 +499,9 @@ impl Applications {
             _ => Outcome::Deleted,
         };
         // An application whose last pod is preempted goes back in line in its old place.
-        let App { age, pods, .. } = &self.apps[app];
-        if entry.ending == Some(Ending::Preempted) && pods.len() == 1 && !self.apps[app].has_ended()
-        {
-            let age = Some(*age);
-            self.apps.remember(app, cx.now(), |it| it.age = age);
+        let known = &self.apps[app];
+        if entry.ending == Some(Ending::Preempted) && known.pods.len() == 1 && !known.has_ended() {
+            self.apps.remember_as_victim(app, cx.now());
         }
         // Its replacement would be refused in the same way.
         if entry.has_preempted && entry.pod.status.phase == Phase::Failed {
@@ -510,6 +513,9 @@ impl Applications {
             story.last_departure = cx.now();
             story.last_was_victim = entry.ending == Some(Ending::Preempted);
             story.last_was_deleted = was_deleted && decides;
+            if was_lost {
+                story.note_loss(&entry.pod);
+            }
             // The first failure is the cause. A loss that it got over gives way to its deletion.
             let is_cause = outcome > known.outcome
                 || story.cause.is_empty()

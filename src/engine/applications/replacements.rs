@@ -77,6 +77,14 @@ impl Applications {
         }
     }
 
+    /// The workload wants no more pods.
+    pub(super) fn give_up_replacements(&mut self, app: AppId, cx: &mut Context) {
+        let slots = self.apps[app].slots.iter().copied();
+        for slot in slots.filter(|it| self.slots[*it].awaits_replacement()).collect::<Vec<_>>() {
+            self.retire(slot, None, cx);
+        }
+    }
+
     /// After a restart, takes again the slots of a gang that had no placeholders to show for them.
     pub(super) fn reserve_expected_slots(&mut self, app: AppId, cx: &mut Context) {
         for index in 0..self.apps.gang(app).groups.len() {

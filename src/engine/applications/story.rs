@@ -33,7 +33,16 @@ pub struct Story {
     pub last_was_victim: bool,
     /// Whether someone deleted it before its end.
     pub last_was_deleted: bool,
+    /// The one that ended its last run.
+    pub earlier_preemption: Option<Box<Preemption>>,
     pub run: Option<Box<RunStory>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Preemption {
+    pub at: Time,
+    /// What the victim was told.
+    pub message: Text,
 }
 
 /// From its first seat on.
@@ -47,8 +56,10 @@ pub struct RunStory {
     started: Option<Time>,
     pods: u32,
     preempted_pods: u32,
-    /// What its latest victim was told.
-    preemption: Text,
+    /// The latest.
+    preemption: Option<Box<Preemption>>,
+    /// The first pod that the cluster took away since one last started.
+    loss: Text,
     nodes: SmallVec<[Text; 1]>,
     more_nodes: BTreeSet<Text>,
 }
@@ -65,6 +76,7 @@ impl Story {
             last_departure: submitted,
             last_was_victim: false,
             last_was_deleted: false,
+            earlier_preemption: None,
             run: None,
         }
     }
@@ -89,7 +101,7 @@ impl Story {
         }
         let run = self.run.get_or_insert_default();
         (run.started, run.has_bound) = (run.started.or(Some(started)), true);
-        run.pods = run.pods.saturating_add(1);
+        (run.pods, run.loss) = (run.pods.saturating_add(1), Text::default());
         if run.nodes.contains(node) {
         } else if run.nodes.len() < Ended::MOST_NODES {
             run.nodes.push(node.clone());
@@ -98,9 +110,40 @@ impl Story {
         }
     }
 
-    pub fn count_preemption(&mut self, message: &Text) {
+    pub fn count_preemption(&mut self, message: &Text, now: Time) {
         if let Some(run) = &mut self.run {
-            (run.preempted_pods, run.preemption) = (run.preempted_pods + 1, message.clone());
+            run.preempted_pods += 1;
+            run.preemption = Some(Preemption { at: now, message: message.clone() }.into());
+        }
+    }
+
+    pub fn last_preemption(&self) -> Option<&Preemption> {
+        let own = self.run.as_ref().and_then(|run| run.preemption.as_deref());
+        own.or(self.earlier_preemption.as_deref())
+    }
+
+    pub fn note_loss(&mut self, pod: &Pod) {
+        if let Some(run) = self.run.as_mut().filter(|run| run.loss.is_empty()) {
+            run.loss = cause_of_end(pod);
+        }
+    }
+
+    /// It has failed, though no pod did so by itself.
+    pub fn workload_failed(&mut self, kind: &str) {
+        self.cause = match self.run.as_deref().filter(|run| run.started.is_some()) {
+            None if self.waiting_for.is_some() => {
+                format_smolstr!("its {kind} failed before it started; {}", self.cause)
+            }
+            Some(RunStory { loss, .. }) if !loss.is_empty() => {
+                format_smolstr!("its {kind} failed after {loss}")
+            }
+            _ => format_smolstr!("its {kind} failed, and its conditions say why"),
+        };
+    }
+
+    pub fn workload_deleted(&mut self, kind: &str) {
+        if self.started().is_some() {
+            self.cause = format_smolstr!("its {kind} was deleted while it ran");
         }
     }
 
@@ -115,16 +158,17 @@ impl Story {
         if self.started().is_none() {
             self.count_wait(self.waiting_for.unwrap_or(WaitedFor::Other), ended);
         }
-        let victim =
-            self.run.as_ref().filter(|_| self.last_was_victim && outcome <= Outcome::Succeeded);
-        let outcome = victim.map_or(outcome, |run| {
-            self.cause = run.preemption.clone();
+        let is_victim = self.last_was_victim && outcome <= Outcome::Succeeded;
+        let victim = self.last_preemption().filter(|_| is_victim).map(|it| it.message.clone());
+        let outcome = victim.map_or(outcome, |message| {
+            self.cause = message;
             Outcome::Preempted
         });
         let cause = match (outcome, self.started()) {
             (Outcome::Succeeded, _) => Text::default(),
             (Outcome::Deleted, None) if self.waiting_for.is_some() => {
-                format_smolstr!("it was deleted before it started; {}", self.cause)
+                let again = if self.earlier_preemption.is_some() { " again" } else { "" };
+                format_smolstr!("it was deleted before it started{again}; {}", self.cause)
             }
             _ => self.cause,
         };

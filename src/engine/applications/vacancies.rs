@@ -68,17 +68,40 @@ impl Applications {
             let age = Some(self.apps[app].age);
             self.apps.remember(app, cx.now(), |it| it.age = age);
         }
-        // The pods that had succeeded do not make a success of a workload that was cut short.
-        let known = &mut self.apps[app];
-        if wanted.is_some_and(|it| it.is_deleted)
-            && known.outcome == Outcome::Succeeded
-            && known.story.as_ref().is_some_and(|story| story.last_was_deleted)
-        {
-            known.outcome = Outcome::Deleted;
+        if wanted.is_some_and(|it| it.now(self.apps[app].succeeded) == 0) {
+            self.give_up_replacements(app, cx);
         }
         self.keep_replacements_if_wanted(app, self.lacking(app), cx);
         self.trim_vacancies(app, self.lacking(app), cx);
         self.end_if_idle(app, cx);
+    }
+
+    /// For an application with no pod. Its workload knows better than its pods how it ended, since
+    /// an operator deletes those that are left.
+    pub(super) fn take_workload_outcome(&mut self, app: AppId) {
+        let app = &mut self.apps[app];
+        let Some((vacancies, story)) = app.vacancies.as_ref().zip(app.story.as_mut()) else {
+            return;
+        };
+        let (stated, kind) =
+            (vacancies.wanted.and_then(|it| it.outcome), &vacancies.workload.object.kind);
+        match (stated, app.outcome) {
+            _ if story.last_was_victim => {}
+            (Some(Outcome::Succeeded), Outcome::Deleted | Outcome::Failed) => {
+                app.outcome = Outcome::Succeeded;
+            }
+            (Some(Outcome::Failed), Outcome::Deleted | Outcome::Succeeded) => {
+                app.outcome = Outcome::Failed;
+                story.workload_failed(kind);
+            }
+            (Some(Outcome::Deleted), Outcome::Deleted | Outcome::Succeeded)
+                if story.last_was_deleted =>
+            {
+                app.outcome = Outcome::Deleted;
+                story.workload_deleted(kind);
+            }
+            _ => {}
+        }
     }
 
     /// For a pod that has just left its application.

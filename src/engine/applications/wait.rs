@@ -188,12 +188,12 @@ impl fmt::Display for NodeWait {
             )?;
         }
         if self.held_for.is_some() {
-            f.write_str("; some room is held for an earlier application")?;
+            f.write_str("; some room is reserved for an earlier application")?;
         }
         f.write_str(match (self.aside, self.drains, self.holds) {
             _ if diagnosis.blocked.is_some() => "",
             (true, ..) => STEPPED_ASIDE,
-            (_, true, true) => "; nodes are held for it as running work ends",
+            (_, true, true) => "; room is reserved for it as running work ends",
             (_, true, false) => "; it fits once running work ends",
             (_, false, _) => "; it needs nodes that the cluster does not have",
         })

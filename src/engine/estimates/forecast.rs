@@ -35,9 +35,6 @@ impl Forecast {
         ];
         let grounds = grounds.into_iter().filter(|(is_used, _)| *is_used);
         let grounds: Vec<_> = grounds.map(|(_, by)| by).collect();
-        if grounds.is_empty() {
-            return "This rests on the work ahead of it in line.".into();
-        }
         format!("This rests on when running work should end, going by {}.", grounds.join(" and "))
     }
 }
@@ -61,10 +58,12 @@ pub fn forecast(
     for (other, size) in ahead.iter().filter(before) {
         room.start(*other, *size)?;
     }
-    let likely = room.start(length, need)?;
+    // It waits now, so what is free is scattered or is kept for others, and something has to end.
+    let first_end = ends.iter().map(|(end, ..)| *end).min()?;
+    let likely = room.start(length, need)?.max(first_end);
 
     let awaited = || ends.iter().filter(|(end, ..)| *end <= likely).map(|(.., run)| run);
-    if likely > now && awaited().count() > 0 && awaited().all(|run| now < run.has_basis_from()) {
+    if likely > now && awaited().all(|run| now < run.has_basis_from()) {
         return None;
     }
     let rests_on = |bases: &[Basis]| awaited().any(|run| bases.contains(&run.length.basis()));

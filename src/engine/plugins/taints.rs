@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::engine::framework::{Basis, Candidate, Change, Effects, Plugin, Preferences};
+use crate::engine::framework::{Advice, Basis, Candidate, Change, Effects, Plugin, Preferences};
 use crate::engine::health;
 use crate::engine::nodes::{NodeSet, Nodes, Posting};
 use crate::model::{Effect, Node, NodeRules, Taint, Text};
@@ -83,6 +83,12 @@ pub struct Cordon {
     cordoned: NodeSet,
 }
 
+fn heeds_cordon(pod: &Candidate) -> bool {
+    let key = Text::new_static("node.kubernetes.io/unschedulable");
+    let taint = Taint { key, value: Text::default(), effect: Effect::NoSchedule };
+    !pod.occupant.shape.node_rules.tolerate(&taint)
+}
+
 impl Plugin for Cordon {
     fn basis(&self) -> Basis {
         Basis::Node
@@ -93,12 +99,18 @@ impl Plugin for Cordon {
     }
 
     fn filter(&mut self, pod: &Candidate, _: &Nodes, allowed: &mut NodeSet) -> Result<(), Text> {
-        let key = Text::new_static("node.kubernetes.io/unschedulable");
-        let taint = Taint { key, value: Text::default(), effect: Effect::NoSchedule };
-        if !pod.occupant.shape.node_rules.tolerate(&taint) {
+        if heeds_cordon(pod) {
             allowed.remove_all(&self.cordoned);
         }
         Ok(())
+    }
+
+    fn advise(&self, pod: &Candidate, nodes: &Nodes, advice: &mut Advice) {
+        let requests = &pod.occupant.shape.requests;
+        let has_room = self.cordoned.iter().any(|node| requests.fits_in(&nodes[node].free));
+        if has_room && heeds_cordon(pod) {
+            advice.remedy("uncordon a node, with `kubectl uncordon`");
+        }
     }
 
     fn observe(&mut self, change: Change, _: &Nodes, _: &mut Effects) {

@@ -74,8 +74,12 @@ impl View<'_> {
             _ => {}
         }
         if matches!(wait, Wait::Quota(_) | Wait::Nodes(_)) {
-            self.explain_preemption(id, &need, has_victims, out);
-            self.explain_expected_start(id, out);
+            let is_too_large = matches!(&wait, Wait::Nodes(it) if self.is_too_large(it));
+            if !is_too_large && self.explain_preemption(id, &need, has_victims, out) {
+                out.note("Start", "as soon as the work that it preempts has stopped");
+            } else {
+                self.explain_expected_start(id, out);
+            }
         }
         if let Wait::Quota(QuotaWait { behind: Some(other), .. })
         | Wait::Nodes(NodeWait { held_for: Some(other), .. }) = &mut wait
@@ -108,6 +112,13 @@ impl View<'_> {
         }
     }
 
+    /// Whether no node could take the member even when empty.
+    fn is_too_large(&self, wait: &NodeWait) -> bool {
+        let nodes = self.placement.nodes();
+        let mut sizes = nodes.all().iter().filter_map(|node| Some(&nodes.node(node)?.allocatable));
+        wait.diagnosis.nodes > 0 && !sizes.any(|size| wait.requests.fits_in(size))
+    }
+
     fn explain_nodes(&self, request: &Request, wait: &NodeWait, out: &mut Explanation) {
         let NodeWait { members, placed, requests, diagnosis, .. } = wait;
         if let Some(cause) = &diagnosis.blocked {
@@ -126,9 +137,7 @@ impl View<'_> {
         for refused in &diagnosis.refused {
             out.note("Nodes", format!("{} {}", refused.count, refused.reason));
         }
-        let nodes = self.placement.nodes();
-        let mut sizes = nodes.all().iter().filter_map(|node| Some(&nodes.node(node)?.allocatable));
-        let is_too_large = diagnosis.nodes > 0 && !sizes.any(|size| requests.fits_in(size));
+        let (nodes, is_too_large) = (self.placement.nodes(), self.is_too_large(wait));
         if is_too_large {
             out.note("Nodes", "none is large enough, even when empty");
         } else if let Some(shortage) = &diagnosis.short_by {
@@ -136,7 +145,7 @@ impl View<'_> {
         }
         let held_for = wait.held_for.as_ref().map(|app| self.label_of(app));
         if let Some(app) = &held_for {
-            out.note("Nodes", format!("some room is held for {app}, which is ahead of it"));
+            out.note("Nodes", format!("some room is reserved for {app}, which is ahead of it"));
         }
         let mut seats = nodes.all().iter().flat_map(|node| nodes.seats_on(node));
         if !wait.drains
@@ -146,7 +155,10 @@ impl View<'_> {
             out.note("Nodes", "services keep some of the room, and are not expected to end");
         }
         if wait.aside {
-            out.note("Nodes", "no useful node has come, so it has stepped aside and holds nothing");
+            out.note(
+                "Nodes",
+                "no useful node has come, so it has stepped aside: nothing is reserved for it",
+            );
         }
 
         if wait.drains {

@@ -6,7 +6,8 @@ use super::{Explanation, counted, hours, listed, span};
 use crate::model::{Ended, Outcome, Text, Time};
 
 impl Explanation {
-    pub fn of_ended(app: &Ended, now: Time) -> Self {
+    /// `preempted` is its last run before this one that ended so.
+    pub fn of_ended(app: &Ended, preempted: Option<&Ended>, now: Time) -> Self {
         let how = match app.outcome {
             Outcome::Succeeded => "succeeded",
             Outcome::Failed => "failed",
@@ -55,6 +56,11 @@ impl Explanation {
                 "Preemption",
                 format!("it lost {}", counted(app.preempted_pods as usize, "pod")),
             );
+        }
+        if let Some(run) = preempted {
+            let ran = span(run.ended.since(run.started.unwrap_or(run.ended)));
+            let ago = span(now.since(run.ended));
+            out.note("Earlier", format!("{ago} ago, after a run of {ran}: {}", run.cause));
         }
         out.ended = Some(app.clone().into());
         out

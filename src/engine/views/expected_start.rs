@@ -91,7 +91,7 @@ impl<'a> Forecasts<'a> {
             forecast(view.now, supply.free, &supply.running, &ahead, (entry.length, needs))?;
 
         let mut lacking =
-            needs + ahead.iter().map(|(_, amount)| amount).sum::<Amount>() - supply.free;
+            (needs + ahead.iter().map(|(_, amount)| amount).sum::<Amount>() - supply.free).max(1);
         let awaited = supply.running.iter().zip(&supply.apps).take_while(|((run, amount), _)| {
             lacking -= amount;
             lacking + amount > 0 && run.expected_end(view.now).is_some()

@@ -349,6 +349,10 @@ impl View<'_> {
                 format!("ends in {left} at the latest, at its max-runtime of {}", span(limit)),
             );
         }
+        if let Some(last) = app.last_preemption() {
+            let ago = span(self.now.since(last.at));
+            out.note("Earlier", format!("{ago} ago: {}", last.message));
+        }
         let Some(gang) = &app.gang else { return };
         for group in gang.groups.iter().filter(|group| group.min > 0) {
             let progress = match gang.is_admitted() {

@@ -124,3 +124,22 @@ async fn a_job_that_is_deleted_after_one_of_its_pods_succeeded_is_recorded_as_de
     cluster.kubectl(&["delete", "job", "cut"]).await;
     until_shown(&cluster, cluster.admin(), &["apps", "--ended"], &["Deleted", "was deleted"]).await;
 }
+
+#[tokio::test]
+async fn a_job_that_a_drain_fails_is_recorded_as_failed_by_that_eviction() {
+    let cluster = Cluster::with_controllers().await.with_kubelets().await;
+    let _running = cluster.start_muster("").await;
+    cluster.add_nodes(node("n").cpu("1"), 2).await;
+    let mut once = job(pod("once").gang("2"), 2);
+    once["spec"]["backoffLimit"] = json!(0);
+    cluster.create(once).await;
+    let pods = cluster.count_reaches("job-name=once", 2, Phase::Running).await;
+    cluster.kubectl(&["drain", pods[0].node().unwrap()]).await;
+    let cause = format!("its Job failed after pod {} was evicted", pods[0].name());
+    for name in ["job/once", pods[0].name()] {
+        until_shown(&cluster, cluster.admin(), &["explain", name], &[&cause]).await;
+    }
+
+    cluster.create(job(pod("next").gang("2"), 2)).await;
+    until_shown(&cluster, cluster.admin(), &["explain", "job/next"], &["kubectl uncordon"]).await;
+}

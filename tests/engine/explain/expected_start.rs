@@ -77,3 +77,37 @@ fn nobody_is_told_that_it_may_preempt_where_that_would_not_start_it() {
         assert!(world.preempted.is_empty());
     }
 }
+
+#[test]
+fn room_that_is_scattered_over_nodes_is_no_reason_to_expect_a_start_now() {
+    let mut world = cluster(&capped(100), 2);
+    world.create_all(gang(within(job("train", 3), "30m"), 2));
+    world.settle();
+    world.create(job("next", 2));
+    says(&mut world, "next", "Unschedulable", &["most likely in 29m", "the end of default/train"]);
+}
+
+#[test]
+fn no_remedy_is_given_that_could_not_help() {
+    let by_priority =
+        "{name: a, properties: {muster.dev/preempt-lower-priority: 'true'}}, {name: b}";
+    let mut world = cluster(&queues(by_priority), 1);
+    world.create_all([job("own", 2), job("other", 2).queue("root.b")]);
+    world.settle();
+    world.create_all([job("huge", 12), job("next", 2)]);
+    let huge = says(&mut world, "huge", "Unschedulable", &["none is large enough"]);
+    assert!(!format!("{huge:?}").contains("PriorityClass"), "{huge:#?}");
+    let next = says(&mut world, "next", "Unschedulable", &["PriorityClass", "in other queues"]);
+    assert!(!format!("{next:?}").contains("fence"), "{next:#?}");
+}
+
+#[test]
+fn one_that_is_about_to_preempt_is_not_told_to_wait_for_its_victims_to_finish() {
+    let guaranteed = "{name: a, resources: {guaranteed: {vcore: 4}}}, {name: b}";
+    let mut world = cluster(&queues(guaranteed), 1);
+    world.create(within(job("victim", 4).queue("root.b"), "9h"));
+    world.settle();
+    world.create(job("next", 4));
+    let it = says(&mut world, "next", "Unschedulable", &["as soon as the work that it preempts"]);
+    assert_eq!(it.expected_start, None);
+}

@@ -42,8 +42,10 @@ fn configure(world: &mut World, owner: &str) {
 
 #[test]
 fn priority() {
-    let (victim, phrases) =
-        (with_priority(borrowed("b"), 1), ["4 pods by priority", "priority.offset"]);
+    let (victim, phrases) = (
+        with_priority(borrowed("b"), 1),
+        ["4 pods whose priority is not lower", "priority.offset"],
+    );
     protects(leaf("borrower", 0, ""), victim, 9, phrases, |world| {
         configure(world, "properties: {priority.offset: 1}");
     });

@@ -54,9 +54,9 @@ fn others_use_what_a_hold_does_not_need() {
     world.settle();
     assert_eq!((world.running("g"), world.running("small")), (0, 2));
     assert!(
-        world.waits("g-0", Unschedulable).ends_with("nodes are held for it as running work ends")
+        world.waits("g-0", Unschedulable).ends_with("room is reserved for it as running work ends")
     );
-    assert!(world.waits("small-5", Unschedulable).contains("held for an earlier application"));
+    assert!(world.waits("small-5", Unschedulable).contains("reserved for an earlier application"));
 }
 
 #[test]
