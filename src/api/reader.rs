@@ -20,6 +20,8 @@ use crate::remote::asker_of;
 
 /// A question that held the engine for 1 ms is paid off after this many.
 const PRICE: u32 = 50;
+/// The same, if there was nothing to decide or to send meanwhile.
+const PRICE_AT_REST: u32 = 5;
 /// Debt that causes no wait, so that the first questions are answered at once.
 const CREDIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -76,15 +78,16 @@ impl Pace {
         Arc::new(Self(Mutex::new(Instant::now())))
     }
 
+    /// The question gives its answer and what it cost.
     async fn run<T>(&self, question: impl Future<Output = (T, Duration)>) -> T {
         let mut paid_off = self.0.lock().await;
         let wait = paid_off.saturating_duration_since(Instant::now() + CREDIT);
         if !wait.is_zero() {
             sleep(wait).await;
         }
-        let (answer, took) = question.await;
+        let (answer, cost) = question.await;
         let now = Instant::now();
-        *paid_off = (paid_off.max(now) + took * PRICE).min(now + CREDIT + LONGEST_WAIT);
+        *paid_off = (paid_off.max(now) + cost).min(now + CREDIT + LONGEST_WAIT);
         answer
     }
 }
@@ -156,14 +159,16 @@ impl Reader {
         question: impl FnOnce(&mut Engine, Time) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         self.check_leading()?;
-        let asker = self.asker.clone();
-        let timed = self.handle().ask(|engine, now| {
+        let (asker, handle) = (self.asker.clone(), self.handle().clone());
+        let timed = self.handle().ask(move |engine, now| {
+            let is_busy = handle.is_writing() || engine.next_deadline().is_some_and(|it| it <= now);
             let start = Instant::now();
-            (engine.asked_by(asker, |engine| question(engine, now)), start.elapsed())
+            let answer = engine.asked_by(asker, |engine| question(engine, now));
+            (answer, start.elapsed() * if is_busy { PRICE } else { PRICE_AT_REST })
         });
         let outcome = async {
             match timed.await {
-                Ok((answer, took)) => (Ok(answer), took),
+                Ok((answer, cost)) => (Ok(answer), cost),
                 Err(stopping) => (Err(Failure::unavailable(stopping)), Duration::ZERO),
             }
         };

@@ -55,7 +55,7 @@ impl RemoteArgs {
                 }
                 Address::Cluster {
                     url: config.cluster_url.clone(),
-                    client: config.try_into().map_err(ConnectError::Client)?,
+                    client: crate::cluster::client(&config)?,
                     namespace: self.muster_namespace.clone(),
                     lease: self.config_map.clone(),
                 }

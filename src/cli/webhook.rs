@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Outcome {
     run_until_signalled(async |stop| {
         let config = cluster::find(args.cluster.kubeconfig.as_deref()).await?;
         let options = options(config.cluster_url.clone());
-        let client = config.try_into().map_err(cluster::ConnectError::Client)?;
+        let client = cluster::client(&config).map_err(cluster::ConnectError::Client)?;
         Ok(webhook::run(client, options, stop).await?)
     })
 }

@@ -2,8 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use hyper_util::client::legacy::Client as Pool;
+use hyper_util::client::legacy::connect::Connect;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::retry::RetryPolicy;
+use kube::client::{Body, ConfigExt};
 use kube::config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use tower::retry::RetryLayer;
+use tower::{BoxError, ServiceBuilder};
 
 use super::proxy;
 
@@ -20,7 +27,30 @@ pub enum ConnectError {
 /// A client for `kubeconfig`, else for `$KUBECONFIG` or `~/.kube/config`, else for the pod's own
 /// service account. It makes no request yet.
 pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
-    Ok(find(kubeconfig).await?.try_into()?)
+    Ok(client(&find(kubeconfig).await?)?)
+}
+
+/// kube's stock client leaves Nagle's algorithm on, which delays the first request of each
+/// connection by 40 ms.
+pub fn client(config: &Config) -> Result<Client, kube::Error> {
+    let connector = config.rustls_https_connector_with_connector(proxy::sockets(config)?)?;
+    let pool = Pool::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    client_over(config, pool, Some(RetryPolicy::server_retry()))
+}
+
+pub(super) fn client_over(
+    config: &Config,
+    pool: Pool<impl Connect + Clone + Send + Sync + 'static, Body>,
+    retries: Option<RetryPolicy>,
+) -> Result<Client, kube::Error> {
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(retries.map(RetryLayer::new))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool);
+    Ok(Client::new(service, &config.default_namespace))
 }
 
 /// The settings that [`connect`] makes its client from.

@@ -6,11 +6,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::task::TaskTracker;
 
-use super::suspended_jobs;
 use super::tasks::Tasks;
 use super::transport::{Transport, core_path};
 use super::watch::{Change, Decodable, Keyed, Watch};
 use super::writes::Writer;
+use super::{protobuf, suspended_jobs};
 use crate::engine::{Event, Kind, Object};
 use crate::model::{Controls, Node, Pod, Text, wire};
 
@@ -70,13 +70,15 @@ impl Feeds {
         self.feed("/api/v1/namespaces", Kind::Namespace, |namespace: wire::Named, _| {
             Object::Namespace(namespace.into())
         });
-        self.feed("/api/v1/nodes", Kind::Node, |node: wire::Node, damaged| {
+        let nodes = Watch::in_protobuf(&self.transport, "/api/v1/nodes", protobuf::NODE);
+        self.follow(nodes, Kind::Node, |node: wire::Node, damaged| {
             let node = Node::from(node);
             // What was lost may have been a taint.
             Object::Node(Node { cordoned: node.cordoned || damaged, ..node })
         });
         // Pods that have ended are watched too: how they ended says which nodes are bad.
-        self.feed("/api/v1/pods", Kind::Pod, move |pod, damaged| {
+        let pods = Watch::in_protobuf(&self.transport, "/api/v1/pods", protobuf::POD);
+        self.follow(pods, Kind::Pod, move |pod, damaged| {
             let mut pod = Pod::new(pod, &scheduler_names);
             if damaged {
                 Arc::make_mut(&mut Arc::make_mut(&mut pod.occupant).shape).unsupported =

@@ -109,6 +109,11 @@ impl EngineHandle {
         }
     }
 
+    /// Whether some bind, placeholder or eviction is under way.
+    pub fn is_writing(&self) -> bool {
+        self.writer.borrow().upgrade().is_some_and(|writer| writer.is_busy())
+    }
+
     /// The process's own metrics: of the lease, the watches and the writes.
     pub fn metrics(&self) -> Vec<MetricFamily> {
         if let Some(writer) = self.writer.borrow().upgrade() {

@@ -38,7 +38,7 @@ mod watch;
 mod writes;
 
 pub use cleanup::{Cleaned, CleanupError, clean_up};
-pub use connect::{ConnectError, connect, find};
+pub use connect::{ConnectError, client, connect, find};
 pub use handle::{Configuration, EngineHandle, Role, Stopping, StoreState};
 pub use lease::API_ADDR_ANNOTATION;
 pub use placeholder::trial_pod;

@@ -119,7 +119,7 @@ impl Replica {
         self.handle.configuration.send_replace(Arc::default());
         let (transport, contact) = (Transport::pooled(&self.cluster)?, self.handle.contact.clone());
         let mut elector = Elector::new(&self.candidate, transport, barrier, contact);
-        let client = cluster.clone().try_into()?;
+        let client = super::client(cluster)?;
         let store = Store::new(&self.candidate, client, &writer, archive, &self.handle, clock);
 
         tokio::select! {

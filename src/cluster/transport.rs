@@ -18,15 +18,16 @@ use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, ServiceExt};
 
 use super::barrier::{Barred, Barrier};
+use super::connect::client_over;
 use super::protobuf;
 use super::proxy::sockets;
 use crate::model::{PodRef, Text};
 
 const AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
 /// A silent connection is pinged after this long, and is dead after as long again.
 const KEEPALIVE: Duration = Duration::from_secs(10);
 
@@ -193,13 +194,7 @@ impl Transport {
             .http2_keep_alive_timeout(KEEPALIVE)
             .http2_keep_alive_while_idle(true)
             .build::<_, Body>(connector);
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer()?)
-            .layer(config.extra_headers_layer()?)
-            .map_err(BoxError::from)
-            .service(pool);
-        Ok(Self(Client::new(service, "default")))
+        Ok(Self(client_over(config, pool, None)?))
     }
 
     /// The whole body of a successful reply, as JSON.
@@ -221,13 +216,18 @@ impl Transport {
     }
 
     /// The body of a successful reply, as it arrives.
-    pub async fn stream(&self, call: &Call) -> Result<Body, Failure> {
-        self.send(call, JSON, call.path.clone()).await
+    pub async fn stream(&self, call: &Call, accept: &str) -> Result<Body, Failure> {
+        self.send(call, accept, call.path.clone()).await
     }
 
     /// The API server is told of the time limit too, so that it does not carry out a request that
     /// was given up on.
-    async fn exchange(&self, call: &Call, accept: &str, limit: Duration) -> Result<Bytes, Failure> {
+    pub async fn exchange(
+        &self,
+        call: &Call,
+        accept: &str,
+        limit: Duration,
+    ) -> Result<Bytes, Failure> {
         let joint = if call.path.contains('?') { '&' } else { '?' };
         let uri = format!("{}{joint}timeout={}ms", call.path, limit.as_millis());
         let whole = async { collect(self.send(call, accept, uri).await?).await };

@@ -1,9 +1,14 @@
 //! A tenant's way to the scheduler. They create a `Question` in a dry run, with their own
 //! credentials. The webhook checks their rights, asks the leader, and writes the answer into it.
 
+use std::io::{self, Write};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use http::HeaderMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::model::{Asker, Command, Text};
 
@@ -37,7 +42,21 @@ pub struct Asked {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub status: u16,
+    /// Sent as gzip in base64, since the API server decodes and copies it many times.
+    #[serde(serialize_with = "compress", deserialize_with = "expand")]
     pub body: String,
+}
+
+fn compress<S: Serializer>(body: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    let bytes = gzip.write_all(body.as_bytes()).and_then(|()| gzip.finish());
+    BASE64_STANDARD.encode(bytes.map_err(ser::Error::custom)?).serialize(serializer)
+}
+
+fn expand<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+    io::read_to_string(GzDecoder::new(bytes.map_err(de::Error::custom)?.as_slice()))
+        .map_err(de::Error::custom)
 }
 
 impl Answer {

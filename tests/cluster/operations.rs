@@ -7,6 +7,7 @@ mod churn;
 mod failover;
 mod lifecycle;
 mod limits;
+mod protobuf;
 mod proxy;
 mod tunnel;
 mod writes;

@@ -5,6 +5,7 @@
 //! each page only once the last is used, and hands over one object at a time, not a batch.
 
 mod decode;
+mod encoding;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -19,9 +20,11 @@ use tracing::{info, warn};
 
 pub(super) use decode::{Decodable, Keyed};
 use decode::{Decoded, Line, Page};
+use encoding::Encoding;
 use pages::Pages;
 
 use super::metrics::METRICS;
+use super::protobuf::Fields;
 use super::transport::{Backoff, Call, Failure, Transport, within};
 use crate::model::Text;
 use crate::model::wire::Metadata;
@@ -63,6 +66,7 @@ pub(super) struct Watch {
     /// The collection's path and any parameters that narrow it, ending in `?` or `&`.
     query: String,
     resource: Text,
+    encoding: Encoding,
     stage: Stage,
     /// The resource version up to which every change has been given.
     position: Text,
@@ -73,8 +77,8 @@ pub(super) struct Watch {
     is_optional: bool,
     span: Duration,
     lists_begun: u32,
-    /// The start of a line whose end has not arrived.
-    partial_line: Vec<u8>,
+    /// The start of an event whose end has not arrived.
+    partial_event: Vec<u8>,
     backoff: Backoff,
     not_before: Option<Instant>,
 }
@@ -86,6 +90,7 @@ impl Watch {
             transport: transport.clone(),
             query: format!("{path}?"),
             resource: path.rsplit('/').next().unwrap_or(path).into(),
+            encoding: Encoding::Json,
             stage: Stage::Listing(Pages::default()),
             position: Text::default(),
             known: HashMap::default(),
@@ -93,10 +98,15 @@ impl Watch {
             is_optional: false,
             span: WATCH_SPAN,
             lists_begun: 0,
-            partial_line: Vec::new(),
+            partial_event: Vec::new(),
             backoff: Backoff::default(),
             not_before: None,
         }
+    }
+
+    /// Likewise, but it sees only these fields.
+    pub fn in_protobuf(transport: &Transport, path: &str, fields: Fields) -> Self {
+        Self { encoding: Encoding::Protobuf(fields), ..Self::all(transport, path) }
     }
 
     pub fn if_served(transport: &Transport, path: &str) -> Self {
@@ -161,10 +171,10 @@ impl Watch {
     }
 
     async fn advance<T: Decodable>(&mut self, changes: &mut Vec<Change<T>>) -> Result<(), Failure> {
-        let Self { query, position, span, .. } = self;
+        let Self { query, encoding, position, span, .. } = self;
         match &mut self.stage {
             Stage::Listing(pages) => {
-                let page = pages.next(&self.transport, query, self.known.len()).await?;
+                let page = pages.next(&self.transport, query, *encoding, self.known.len()).await?;
                 // A list with a page missing would take that page's objects for deleted.
                 let page = Page::decode(&page).inspect_err(|_| self.relist())?;
                 self.take_page(page, changes);
@@ -175,9 +185,10 @@ impl Watch {
                      &timeoutSeconds={}",
                     span.as_secs()
                 ));
-                let body = within(WATCH_GRACE, self.transport.stream(&call)).await?;
+                let body = within(WATCH_GRACE, self.transport.stream(&call, encoding.media_type()))
+                    .await?;
                 let deadline = Instant::now() + *span + WATCH_GRACE;
-                self.partial_line.clear();
+                self.partial_event.clear();
                 self.stage = Stage::Streaming { body, deadline };
             }
             Stage::Streaming { body, deadline } => {
@@ -231,18 +242,16 @@ impl Watch {
         bytes: &[u8],
         changes: &mut Vec<Change<T>>,
     ) -> Result<(), Failure> {
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', bytes) {
-            let line = if self.partial_line.is_empty() {
-                Line::decode(&bytes[start..end])
-            } else {
-                self.partial_line.extend_from_slice(&bytes[start..end]);
-                Line::decode(&std::mem::take(&mut self.partial_line))
-            };
-            self.take_line(line?, changes);
-            start = end + 1;
+        let mut arrived = std::mem::take(&mut self.partial_event);
+        arrived.extend_from_slice(bytes);
+        let mut rest = arrived.as_slice();
+        while let Some(event) = self.encoding.next_event(&mut rest) {
+            self.take_line(Line::decode(&event?)?, changes);
         }
-        self.partial_line.extend_from_slice(&bytes[start..]);
+        if !rest.is_empty() {
+            arrived.drain(..arrived.len() - rest.len());
+            self.partial_event = arrived;
+        }
         Ok(())
     }
 

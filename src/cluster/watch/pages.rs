@@ -9,6 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::decode::ListMetadata;
+use super::encoding::Encoding;
 use crate::cluster::transport::{Call, Failure, Transport};
 use crate::model::Text;
 
@@ -44,20 +45,24 @@ impl Pages {
         &mut self,
         transport: &Transport,
         query: &str,
+        encoding: Encoding,
         known: usize,
     ) -> Result<Bytes, Failure> {
         let ask = |cursor: &str, size: usize| {
             let call = Call::get(format!("{query}limit={size}&continue={cursor}"));
             let transport = transport.clone();
-            let page = async move { transport.fetch(&call, PAGE_TIMEOUT).await };
+            let page =
+                async move { transport.exchange(&call, encoding.media_type(), PAGE_TIMEOUT).await };
             AbortOnDropHandle::new(tokio::spawn(page))
         };
         if self.arrived.is_none() {
             let page = self.request.get_or_insert_with(|| ask(&self.cursor, self.size)).await;
             self.request = None;
             let page = page.map_err(Failure::no_reply)??;
+            let bytes_each = page.len().div_ceil(self.size);
+            let page = encoding.page(page)?;
             self.cursor = cursor_of(&page)?;
-            self.size = page_size(known, page.len().div_ceil(self.size));
+            self.size = page_size(known, bytes_each);
             self.arrived = Some(page);
             if !self.cursor.is_empty() {
                 self.request = Some(ask(&self.cursor, self.size));

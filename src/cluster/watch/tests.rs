@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::cluster::protobuf::POD;
 use crate::model::{Pod, wire};
 
 /// It is fed by hand, and makes no request.
@@ -98,4 +99,39 @@ async fn an_expired_version_leads_to_a_list_and_keeps_what_came_before() {
     watch.recover_from(&failure);
     assert_eq!(describe(changes), ["a of 1 cpu"]);
     assert!(matches!(watch.stage, Stage::Listing(_)));
+}
+
+/// A protobuf field of under 128 bytes.
+fn field(tag: u8, bytes: &[u8]) -> Vec<u8> {
+    [&[tag << 3 | 2, bytes.len() as u8], bytes].concat()
+}
+
+fn frame(verb: &str, object: &[u8]) -> Vec<u8> {
+    let envelope = [b"k8s\0", &field(2, object)[..]].concat();
+    let event = [field(1, verb.as_bytes()), field(2, &field(1, &envelope))].concat();
+    [(event.len() as u32).to_be_bytes().to_vec(), event].concat()
+}
+
+#[tokio::test]
+async fn a_protobuf_stream_may_be_cut_anywhere_and_may_end_in_an_error() {
+    let pod = field(1, &[field(1, b"a\xff"), field(5, b"uid"), field(6, b"7")].concat());
+    let expired = [6 << 3, 0x9a, 0x03];
+    let stream = [frame("DELETED", &pod), frame("ERROR", &expired)].concat();
+    for size in 1..=stream.len() {
+        let mut watch = Watch { encoding: Encoding::Protobuf(POD), ..pod_watch() };
+        let mut changes: Vec<Change<wire::Pod>> = Vec::new();
+        let taken = stream.chunks(size).try_for_each(|it| watch.take_bytes(it, &mut changes));
+        assert_eq!((taken.unwrap_err().code(), watch.position()), (Some(410), 7));
+        assert!(matches!(&changes[..], [Change::Set(pod), Change::Gone(uid)]
+            if pod.metadata.name == "a\u{fffd}" && uid == "uid"));
+    }
+}
+
+#[test]
+fn a_page_that_is_cut_short_or_is_no_protobuf_is_an_error() {
+    let list = [field(1, &field(2, b"5")), field(2, &field(1, &field(1, b"pod")))].concat();
+    let page = [b"k8s\0", &field(2, &list)[..]].concat();
+    let read = |bytes: &[u8]| Encoding::Protobuf(POD).page(bytes.to_vec().into());
+    assert!(read(&page).is_ok() && read(b"<html>").is_err());
+    assert!((5..page.len()).all(|length| read(&page[..length]).is_err()));
 }

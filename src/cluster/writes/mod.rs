@@ -112,7 +112,7 @@ impl Writer {
             create_outlet: outlet(in_doubt)?,
             // These take no room, so a hand-over need not wait for them.
             background_outlet: outlet(TaskTracker::new())?,
-            reader: cluster.clone().try_into()?,
+            reader: super::client(cluster)?,
             previews: Previews::default(),
             archive,
             inbox,
@@ -138,6 +138,10 @@ impl Writer {
     /// Whether more decisions would be carried out soon.
     pub fn has_room(&self) -> bool {
         !self.binds.is_high() && self.outlet.barrier.is_open()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.urgent.count() > 0
     }
 
     pub async fn room(&self) {

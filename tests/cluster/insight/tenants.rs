@@ -142,9 +142,10 @@ async fn a_tenant_explains_their_own_work_and_gets_no_name_from_another_namespac
         "../../api/v1/applications",
     ] {
         let question = json!({"apiVersion": "muster.dev/v1", "kind": "Question", "metadata": {"name": "q"}, "spec": {"namespace": "team", "path": path}});
-        let answer = &objects::dry_run(&tom.client(), &question).await.must()["answer"];
-        assert!(answer["status"] == 403 || answer["status"] == 404, "{answer}");
-        told += &answer.to_string();
+        let answer = objects::dry_run(&tom.client(), &question).await.must()["answer"].take();
+        let answer: muster::remote::Answer = serde_json::from_value(answer).must();
+        assert!([403, 404].contains(&answer.status), "{answer:?}");
+        told += &answer.body;
         assert_has(
             &objects::create(&tom.client(), &question).await.unwrap_err().to_string(),
             &["never stored"],

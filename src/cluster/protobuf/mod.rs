@@ -1,9 +1,14 @@
 //! The few messages that are sent for every pod, in Kubernetes' protobuf encoding, which costs the
 //! API server less than JSON. The tags are those of `generated.proto` in its API packages.
 
+mod fields;
+pub mod json;
+
 use std::collections::BTreeMap;
 
 use prost::Message;
+
+pub use fields::{Fields, NODE, POD};
 
 use crate::model::Time;
 
