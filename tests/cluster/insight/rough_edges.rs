@@ -145,7 +145,7 @@ async fn nodes(cluster: &Cluster, browser: &Browser) {
     cluster.reaches("busy", Phase::Running).await;
     cluster.create_all([on("large", "n-1").cpu("4"), on("small", "n-1").cpu("1")]).await;
     browser.open("node?name=n-1").await;
-    browser.shows(&["default large Held for an application that waits"]).await;
+    browser.shows(&["default large Reserved for an application that waits"]).await;
 
     cluster.create(on("faulty", "n-0").app("faulty")).await;
     cluster.reaches("faulty", Phase::Running).await;

@@ -63,10 +63,11 @@ async fn it_outlasts_an_unreadable_pod_and_a_restart_of_the_api_server() {
     let mut cluster = Cluster::start().await;
     install(&cluster, "").await;
     cluster.create(node("only").cpu("4")).await;
-    // Kubernetes takes this date, and Muster's calendar ends a day earlier.
-    let patch = json!({"status": {"conditions": [
-        {"type": "Odd", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"},
-    ]}})
+    // Kubernetes takes a negative amount here, and Muster nowhere. The date is past its calendar.
+    let patch = json!({"status": {
+        "containerStatuses": [{"name": "main", "allocatedResources": {"cpu": "-1"}}],
+        "conditions": [{"type": "Odd", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"}],
+    }})
     .to_string();
     let add_odd_pod = async |cluster: &Cluster, name| {
         cluster.create(pod(name).scheduler("another").on_node("only")).await;
