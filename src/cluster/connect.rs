@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Client as Pool;
 use hyper_util::client::legacy::connect::Connect;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -33,7 +34,10 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> 
 /// kube's stock client leaves Nagle's algorithm on, which delays the first request of each
 /// connection by 40 ms.
 pub fn client(config: &Config) -> Result<Client, kube::Error> {
-    let connector = config.rustls_https_connector_with_connector(proxy::sockets(config)?)?;
+    let tls = config.rustls_https_connector_with_connector(proxy::sockets(config)?)?;
+    let mut connector = TimeoutConnector::new(tls);
+    connector.set_connect_timeout(config.connect_timeout);
+    connector.set_write_timeout(config.write_timeout);
     let pool = Pool::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
     client_over(config, pool, Some(RetryPolicy::server_retry()))
 }
@@ -65,4 +69,21 @@ async fn read(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
     let unusable = |cause| ConnectError::Kubeconfig { path: path.into(), cause: Box::new(cause) };
     let file = Kubeconfig::read_from(path).map_err(unusable)?;
     Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.map_err(unusable)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_accepts_and_stays_silent_is_given_up_on() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("https://{}", silent.local_addr().unwrap());
+        let mut config = Config::new(url.parse().unwrap());
+        (config.root_cert, config.connect_timeout) =
+            (Some(Vec::new()), Some(Duration::from_millis(50)));
+        assert!(client(&config).unwrap().apiserver_version().await.is_err());
+    }
 }

@@ -197,6 +197,7 @@ data:
       - {name: provded} # fault
       - {name: fixed, value: root.a.inner}
       - {name: user, create: maybe} # fault
+      - provided # fault
       - name: user
         creat: true # fault
         filtr: {} # fault
@@ -217,6 +218,7 @@ data:
           maxresource: {vcore: 1} # fault
         queues:
         - {name: inner, maxapplications: few} # fault
+        - bare # fault
   settings.yaml: |
     gangs:
       timeout: never # fault

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use muster::engine::{Event, Subject};
+use muster::engine::{Action, Event, Subject};
 use muster::history::{EndedFilter, History, Part, UsageBy};
 use muster::model::{Ended, Outcome, Resource, Time, WaitedFor, Wanted};
 use muster::sandbox::pretend::script;
@@ -38,7 +38,7 @@ fn a_deleted_job_has_neither_failed_nor_succeeded() {
         let job = ended(&world, "job");
         assert_eq!(
             (job.outcome, job.cause.as_str()),
-            (Outcome::Deleted, "its Job was deleted while it ran")
+            (Outcome::Deleted, "its Job was deleted while its pods ran")
         );
     }
 }
@@ -68,6 +68,30 @@ fn a_workload_that_deletes_its_pods_when_it_is_done_has_succeeded() {
     world.delete("head");
     world.run_for("5s");
     assert_eq!(ended(&world, "job").outcome, Outcome::Succeeded);
+}
+
+#[test]
+fn one_job_of_an_application_does_not_make_a_success_of_another() {
+    let mut world = keeping_history(World::with_nodes(1));
+    let of = |job| made_by(pod(job).label("applicationId", "both"), "batch/v1", "Job", job);
+    world.create_all([of("bad").fails("1m", 1), of("good").run_for("2m")]);
+    world.workloads.insert("bad".into(), Some(Wanted::ended(Outcome::Failed)));
+    world.workloads.insert("good".into(), Some(Wanted::ended(Outcome::Succeeded)));
+    world.run_for("5m");
+    assert_eq!(ended(&world, "both").outcome, Outcome::Failed);
+}
+
+#[test]
+fn an_eviction_that_is_refused_is_no_preemption() {
+    let children = "{name: a}, {name: b, resources: {guaranteed: {vcore: 4}}}";
+    let mut world = keeping_history(World::with_queues(children, 1));
+    world.refuses = |action| matches!(action, Action::Preempt { .. }).then_some(403);
+    world.create(pod("spared").cpu("4").queue("root.a").run_for("10m"));
+    world.settle();
+    world.create(pod("urgent").cpu("4").queue("root.b"));
+    world.run_for("20m");
+    let spared = ended(&world, "spared");
+    assert_eq!((spared.outcome, spared.preempted_pods), (Outcome::Succeeded, 0));
 }
 
 #[test]

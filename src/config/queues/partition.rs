@@ -36,6 +36,7 @@ impl Default for NodeSort {
 
 pub(super) fn read(top: &Node, context: &mut Context) -> Result<Queues, Problem> {
     let partition = choose(top, context)?;
+    partition.entries()?;
     let [_, queues, rules, limits, preemption, node_sort, resolver] = context.findings.fields(
         Some(&partition),
         [
@@ -68,6 +69,7 @@ pub(super) fn read(top: &Node, context: &mut Context) -> Result<Queues, Problem>
 
 /// The partition called `default`, or the only one. Kubernetes has no use for others.
 fn choose(top: &Node, context: &mut Context) -> Result<Node, Problem> {
+    top.entries()?;
     let [partitions, _] = context.findings.fields(Some(top), ["partitions", "checksum"]);
     let partitions: Vec<_> = partitions.into_iter().flat_map(Node::items).collect();
     let mut chosen = None;

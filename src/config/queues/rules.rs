@@ -84,6 +84,7 @@ impl Reader<'_, '_> {
         if self.count > MAX_RULES {
             return Err(node.problem(format!("there are over {MAX_RULES} placement rules")));
         }
+        node.entries()?;
         let errors = self.context.findings.error_count();
         let [name, value, create, filter, parent] = self
             .context

@@ -132,6 +132,7 @@ impl Tree {
         let (mut guaranteed, errors) = (Resources::default(), context.findings.error_count());
         for child in node.get("queues").into_iter().flat_map(Node::items) {
             guaranteed += &context.part(|context| {
+                child.entries()?;
                 if child.get("name").is_none() {
                     context.findings.fields(Some(&child), KEYS);
                 }

@@ -79,6 +79,8 @@ pub struct App {
     pub(super) vacancies: Option<Box<Vacancies>>,
     /// How many of its pods this leader has seen succeed.
     pub(super) succeeded: u32,
+    /// Its pods have more than one workload, so none of those speaks for all of it.
+    pub(super) is_shared: bool,
     /// Its workload's next pods are of a revision that is another application.
     pub(super) is_superseded: bool,
 }
@@ -247,6 +249,7 @@ impl Apps {
             is_disbanded: false,
             vacancies: None,
             succeeded: 0,
+            is_shared: false,
             is_superseded: false,
         })
     }

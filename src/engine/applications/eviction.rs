@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::pods::{Ending, PodState};
+use super::story::Story;
 use super::{App, Applications, Context, Outcome, Party, Timer, Wait};
 use crate::engine::ids::{AccountId, AppId, EntryId, PodId, SlotId};
 use crate::engine::line::Eviction;
@@ -133,8 +134,9 @@ impl Applications {
     pub(super) fn preemption_refused(&mut self, uid: &Uid, cx: &mut Context) {
         if let Some(pod) =
             self.pods.find(uid).filter(|it| self.pods[*it].ending == Some(Ending::Preempted))
-            && self.pods[pod].app.is_some()
+            && let Some(app) = self.pods[pod].app
         {
+            self.apps[app].story.iter_mut().for_each(Story::take_back_preemption);
             self.pods[pod].ending = Some(Ending::Spared);
             self.timers.set(Timer::Ending(pod), cx.now() + SPARED_FOR);
             self.count_leaving(pod, cx);
@@ -164,7 +166,7 @@ impl Applications {
             return;
         }
         let known = &mut self.apps[app];
-        if let Some(story) = known.story.as_mut().filter(|_| entry.ending.is_none()) {
+        if let (Some(story), None | Some(Ending::Spared)) = (&mut known.story, entry.ending) {
             story.count_preemption(message, cx.now());
         }
         entry.ending = Some(Ending::Preempted);

@@ -374,6 +374,7 @@ impl Applications {
         let has_preempted = self.apps.recall(&self.apps[app].key, cx.now()).has_preempted_in_vain;
         let (joined, entry) = (&mut self.apps[app], &mut self.pods[id]);
         joined.pods.insert(id);
+        joined.is_shared |= entry.membership().owner() != joined.stated.owner();
         // A workload that makes another pod has got over how the earlier ones ended.
         if is_pending && joined.vacancies.is_some() && joined.outcome <= Outcome::Failed {
             joined.outcome = Outcome::default();

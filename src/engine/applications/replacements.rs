@@ -77,7 +77,7 @@ impl Applications {
         }
     }
 
-    /// The workload wants no more pods.
+    /// Its workload has ended.
     pub(super) fn give_up_replacements(&mut self, app: AppId, cx: &mut Context) {
         let slots = self.apps[app].slots.iter().copied();
         for slot in slots.filter(|it| self.slots[*it].awaits_replacement()).collect::<Vec<_>>() {

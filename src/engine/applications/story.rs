@@ -117,6 +117,14 @@ impl Story {
         }
     }
 
+    /// The API server has refused to evict a pod that was counted.
+    pub fn take_back_preemption(&mut self) {
+        if let Some(run) = &mut self.run {
+            run.preempted_pods = run.preempted_pods.saturating_sub(1);
+            run.preemption.take_if(|_| run.preempted_pods == 0);
+        }
+    }
+
     pub fn last_preemption(&self) -> Option<&Preemption> {
         let own = self.run.as_ref().and_then(|run| run.preemption.as_deref());
         own.or(self.earlier_preemption.as_deref())
@@ -143,7 +151,7 @@ impl Story {
 
     pub fn workload_deleted(&mut self, kind: &str) {
         if self.started().is_some() {
-            self.cause = format_smolstr!("its {kind} was deleted while it ran");
+            self.cause = format_smolstr!("its {kind} was deleted while its pods ran");
         }
     }
 

@@ -68,7 +68,7 @@ impl Applications {
             let age = Some(self.apps[app].age);
             self.apps.remember(app, cx.now(), |it| it.age = age);
         }
-        if wanted.is_some_and(|it| it.now(self.apps[app].succeeded) == 0) {
+        if wanted.is_some_and(|it| it.outcome.is_some()) && !self.apps[app].is_shared {
             self.give_up_replacements(app, cx);
         }
         self.keep_replacements_if_wanted(app, self.lacking(app), cx);
@@ -87,7 +87,7 @@ impl Applications {
             (vacancies.wanted.and_then(|it| it.outcome), &vacancies.workload.object.kind);
         match (stated, app.outcome) {
             _ if story.last_was_victim => {}
-            (Some(Outcome::Succeeded), Outcome::Deleted | Outcome::Failed) => {
+            (Some(Outcome::Succeeded), Outcome::Deleted | Outcome::Failed) if !app.is_shared => {
                 app.outcome = Outcome::Succeeded;
             }
             (Some(Outcome::Failed), Outcome::Deleted | Outcome::Succeeded) => {
