@@ -198,7 +198,7 @@ partitions:
         let condition = cluster.server.pods["waits"].status.unscheduled.as_ref().unwrap();
         for text in [it.wait.unwrap().to_string(), condition.message.to_string()] {
             assert!(text.contains("1 had no licence left"), "{text}");
-            assert!(text.ends_with("nodes are held for it as running work ends"), "{text}");
+            assert!(text.ends_with("room is reserved for it as running work ends"), "{text}");
         }
         assert!(it.remedies[0].starts_with("Wait for running work to end"), "{:?}", it.remedies);
     }
